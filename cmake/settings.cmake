@@ -1,0 +1,34 @@
+# Language levels, warnings, output folders and the optional CUDA Toolkit.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+# The compiler's time goes to the C compiler and NVRTC, so it is built for a quick build.
+# Folders with hot loops raise the level themselves.
+set(CMAKE_CXX_FLAGS_RELEASE "-O1")
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+if(TECC_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+include_directories("${PROJECT_SOURCE_DIR}")
+
+find_package(CUDAToolkit QUIET)
+if(NOT CUDAToolkit_FOUND)
+  message(STATUS "No CUDA Toolkit found: building a cpu-only compiler")
+endif()
+
+# Sets `variable` to the sources that match the patterns, and reconfigures when one is added.
+macro(tecc_glob variable)
+  file(GLOB_RECURSE ${variable} CONFIGURE_DEPENDS ${ARGN})
+endmacro()

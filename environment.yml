@@ -1,0 +1,18 @@
+# The build environment. ./dev installs it outside the checkout.
+channels: [conda-forge]
+dependencies:
+  - gcc=15
+  - gxx=15
+  - cmake
+  - ninja
+  - ccache
+  - lld
+  - libonnx=1.22
+  - libprotobuf
+  - yaml-cpp
+  - gtest
+  - gmock
+  - dlpack
+  - cli11
+  - nlohmann_json
+  - clang-tools
