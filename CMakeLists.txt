@@ -11,7 +11,7 @@ if(TECC_BUILD_TESTS)
   include(cmake/testing.cmake)
 endif()
 
-foreach(folder ir frontend passes runtime codegen tools tools/sim models tests)
+foreach(folder ir frontend passes runtime codegen tools tools/run tools/sim models tests)
   if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
     add_subdirectory(${folder})
   endif()

@@ -72,6 +72,12 @@ typedef struct tecc_launch {
   int32_t kernel; /* cuda only: index into the program's cuda_kernels */
 } tecc_launch;
 
+/* What one execution of a launch must do. Zero where the compiler cannot tell. */
+typedef struct tecc_cost {
+  double flops;
+  double bytes;
+} tecc_cost;
+
 /* What `run` may read of the call in progress. Pointers are addresses on the target's device. */
 typedef struct tecc_call {
   const int64_t* symbols;
@@ -119,6 +125,8 @@ typedef struct tecc_program {
    * size that depends on the data. The runtime calls it before `run`. Returns a status. */
   int32_t (*output_shapes)(const int64_t* symbols, int64_t* const* shapes);
   int32_t (*run)(tecc_call* call);
+  /* For profiles: fills in one cost per launch, all zero on entry. May be NULL. */
+  void (*launch_costs)(const int64_t* symbols, tecc_cost* costs);
 } tecc_program;
 
 extern const tecc_program tecc_this_program;

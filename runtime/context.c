@@ -1,0 +1,104 @@
+#include "runtime/context.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "runtime/error.h"
+
+static int32_t set_up(model_context* context, const model_context_options* options) {
+  TECC_TRY(tecc_binding_create(&context->binding));
+  const size_t bytes = (tecc_this_program.input_count + 1) * sizeof(void*);
+  context->input_pointers = malloc(bytes);
+  if (!context->input_pointers) return tecc_out_of_host_memory(bytes, "a context");
+  context->call.symbols = context->binding->symbols;
+  context->call.inputs = context->input_pointers;
+  context->device_id = options->device_id;
+  context->profiling = (options->flags & MODEL_CONTEXT_PROFILE) != 0;
+  return tecc_this_program.backend->open(context, options);
+}
+
+static int32_t create(const model_context_options* options, bool implicit, model_context** result) {
+  const tecc_backend* backend = tecc_this_program.backend;
+  if (backend->check_processor) TECC_TRY(backend->check_processor());
+  model_context* context = calloc(1, backend->context_size);
+  if (!context) return tecc_out_of_host_memory(backend->context_size, "a context");
+  context->implicit = implicit;
+  const int32_t status = set_up(context, options);
+  if (status != MODEL_OK) {
+    tecc_context_destroy(context);
+    return status;
+  }
+  *result = context;
+  return MODEL_OK;
+}
+
+int32_t tecc_context_create(const model_context_options* options, model_context** result) {
+  return create(options, false, result);
+}
+
+void tecc_context_destroy(model_context* context) {
+  tecc_this_program.backend->close(context);
+  tecc_profile_release(&context->profile);
+  free(context->input_pointers);
+  free(context->binding);
+  free(context);
+}
+
+int32_t tecc_context_run(model_context* context, const model_tensor* inputs,
+                         model_tensor* outputs) {
+  tecc_binding* binding = context->binding;
+  TECC_TRY(tecc_bind_tensors(binding, inputs, outputs, context->device_id));
+  if (context->profiling) TECC_TRY(tecc_profile_begin(&context->profile, binding->symbols));
+  const int32_t status = tecc_this_program.backend->run(context);
+  tecc_binding_finish(binding, status == MODEL_OK);
+  return status;
+}
+
+/* ---- Implicit contexts ---- */
+
+static pthread_mutex_t idle_mutex = PTHREAD_MUTEX_INITIALIZER;
+static model_context* idle_contexts; /* the latest to be used is first: its memory is in cache */
+
+static void lock_idle(void) {
+  pthread_mutex_lock(&idle_mutex);
+}
+static void unlock_idle(void) {
+  pthread_mutex_unlock(&idle_mutex);
+}
+
+/* A child must not inherit the mutex from a thread that it does not have. */
+__attribute__((constructor)) static void watch_forks(void) {
+  pthread_atfork(lock_idle, unlock_idle, unlock_idle);
+}
+
+int32_t tecc_implicit_context_borrow(int32_t device_id, model_context** result) {
+  lock_idle();
+  model_context** link = &idle_contexts;
+  while (*link && (*link)->device_id != device_id) link = &(*link)->next_idle;
+  *result = *link;
+  if (*link) *link = (*link)->next_idle;
+  unlock_idle();
+  if (*result) return MODEL_OK;
+
+  const model_context_options options = {.struct_size = sizeof options, .device_id = device_id};
+  return create(&options, true, result);
+}
+
+void tecc_implicit_context_return(model_context* context) {
+  lock_idle();
+  context->next_idle = idle_contexts;
+  idle_contexts = context;
+  unlock_idle();
+}
+
+void tecc_implicit_contexts_release(void) {
+  lock_idle();
+  model_context* context = idle_contexts;
+  idle_contexts = NULL;
+  unlock_idle();
+  while (context) {
+    model_context* next = context->next_idle;
+    tecc_context_destroy(context);
+    context = next;
+  }
+}

@@ -1,0 +1,36 @@
+/* The part of a context that every backend has, and the contexts that stand in for NULL. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "runtime/backend.h"
+#include "runtime/binding.h"
+#include "runtime/profile.h"
+
+struct model_context {
+  tecc_call call; /* first, so that the services can find the context */
+  void** input_pointers;
+  tecc_binding* binding;
+  tecc_profile profile;
+  int32_t device_id;
+  bool profiling;
+  bool implicit; /* made by the library, for calls with a NULL context */
+  atomic_bool in_use;
+  model_context* next_idle;
+};
+
+static inline model_context* tecc_context_of(tecc_call* call) {
+  return (model_context*)call;
+}
+
+int32_t tecc_context_create(const model_context_options* options, model_context** result);
+void tecc_context_destroy(model_context* context);
+
+int32_t tecc_context_run(model_context* context, const model_tensor* inputs, model_tensor* outputs);
+
+/* Takes an idle implicit context, or makes one. There are as many as calls ever overlapped. */
+int32_t tecc_implicit_context_borrow(int32_t device_id, model_context** result);
+void tecc_implicit_context_return(model_context* context);
+
+/* Destroys the implicit contexts that no call is using. */
+void tecc_implicit_contexts_release(void);
