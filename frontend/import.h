@@ -1,0 +1,22 @@
+// ONNX files to graphs. This header is all that the rest of tecc sees of the frontend.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/model.h"
+
+namespace tecc {
+
+struct ImportOptions {
+  /// Sizes that replace the declared ones, by input name.
+  std::map<std::string, std::vector<int64_t>> input_shapes;
+  /// Bounds by dimension name. Equal bounds make the dimension a constant.
+  std::map<std::string, Interval> dims;
+};
+
+/// Throws a UserError that names the cause, and all unsupported nodes at once.
+Graph import_onnx(const std::string& path, const ImportOptions& options = {});
+
+}  // namespace tecc

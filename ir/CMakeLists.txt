@@ -1,0 +1,8 @@
+find_package(dlpack REQUIRED)
+
+tecc_glob(sources *.cpp)
+add_library(tecc_ir STATIC ${sources})
+target_include_directories(tecc_ir PUBLIC include)
+target_link_libraries(tecc_ir PRIVATE dlpack::dlpack)
+# Constant folding and weight packing run through the evaluator's inner loops.
+set_source_files_properties(batch_evaluator.cpp scalar.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,0 +1,234 @@
+// Interprets an expression at many points at a time, which spreads the cost of interpreting.
+#include "ir/batch_evaluator.h"
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+#include <utility>
+
+namespace tecc {
+namespace {
+
+constexpr int64_t kBatch = 1024;
+
+using Column = std::vector<Scalar>;
+using Mask = std::vector<char>;
+
+int64_t apply_atom(AtomKind kind, int64_t a, int64_t b) {
+  switch (kind) {
+    case AtomKind::kFloorDiv: return floor_divide(a, b);
+    case AtomKind::kMod: return floor_modulo(a, b);
+    case AtomKind::kMin: return std::min(a, b);
+    case AtomKind::kMax: return std::max(a, b);
+    default: return a == 1 ? b : a;
+  }
+}
+
+/// Both sides of a branch are evaluated at all points; a mask says where the outcome counts.
+class BatchEvaluator {
+ public:
+  BatchEvaluator(const std::vector<Tensor>& operands, size_t width)
+      : operands_(operands), width_(width) {}
+
+  /// The column that holds a variable's values. Changing it calls for `forget`.
+  Column& values_of(Index variable) {
+    Column& column = variables_[as_atom(variable)];
+    column.resize(width_);
+    return column;
+  }
+
+  void forget() { ++epoch_; }
+
+  const Column& evaluate(Expr expr, const Mask& active) {
+    Entry& entry = entries_[expr.get()];
+    if (entry.epoch == epoch_ && expr->kind != ExprKind::kFault) return entry.column;
+    entry.column.resize(width_);
+    compute(expr, active, entry.column);
+    entry.epoch = epoch_;
+    return entry.column;
+  }
+
+ private:
+  struct Entry {
+    Column column;
+    int64_t epoch = -1;
+  };
+
+  const Column& evaluate_atom(const Atom* atom) {
+    if (atom->is_leaf()) {
+      if (!variables_.contains(atom)) internal_error(atom->name, " has no value");
+      return variables_[atom];
+    }
+    Entry& entry = entries_[atom];
+    if (entry.epoch == epoch_) return entry.column;
+    const Column& a = evaluate_index(atom->operands[0]);
+    const Column& b = evaluate_index(atom->operands[1]);
+    entry.column.resize(width_);
+    for (size_t k = 0; k < width_; ++k) {
+      entry.column[k].integer = apply_atom(atom->kind, a[k].integer, b[k].integer);
+    }
+    entry.epoch = epoch_;
+    return entry.column;
+  }
+
+  const Column& evaluate_index(Index index) {
+    if (const Atom* atom = as_atom(index)) return evaluate_atom(atom);
+    Entry& entry = entries_[&index.polynomial()];
+    if (entry.epoch == epoch_) return entry.column;
+    entry.column.assign(width_, Scalar{});
+    for (const Term& term : index.polynomial().terms) add_term(term, entry.column);
+    entry.epoch = epoch_;
+    return entry.column;
+  }
+
+  void add_term(const Term& term, Column& total) {
+    std::vector<const Scalar*> factors;
+    for (const Atom* factor : term.factors) factors.push_back(evaluate_atom(factor).data());
+    for (size_t k = 0; k < total.size(); ++k) {
+      // Points that are masked off may hold anything, so the arithmetic wraps.
+      auto value = static_cast<uint64_t>(term.coefficient);
+      for (const Scalar* factor : factors) value *= factor[k].integer;
+      total[k].integer = static_cast<int64_t>(total[k].integer + value);
+    }
+  }
+
+  void read_operand(Expr expr, const Mask& active, Column& result) {
+    const Tensor& tensor = operands_.at(expr->number);
+    auto address = addresses_.find(expr.get());
+    if (address == addresses_.end()) {
+      address = addresses_.emplace(expr.get(), linearize(expr->indices, tensor.type().shape)).first;
+    }
+    result = evaluate_index(address->second);
+    for (size_t k = 0; k < width_; ++k) {
+      if (result[k].integer >= 0 && result[k].integer < tensor.size()) continue;
+      if (active[k] != 0) refuse(expr, " reads outside its operand of type ", tensor.type());
+      result[k].integer = 0;
+    }
+    if (tensor.size() != 0) load_scalars(tensor.dtype(), tensor.data(), result.data(), result);
+  }
+
+  void choose(Expr expr, const Mask& active, Column& result) {
+    const Column condition = evaluate(expr->operands[0], active);
+    for (const bool branch : {true, false}) {
+      Mask taken(width_);
+      for (size_t k = 0; k < width_; ++k) {
+        taken[k] = static_cast<char>(active[k] != 0 && (condition[k].integer != 0) == branch);
+      }
+      if (std::ranges::find(taken, 1) == taken.end()) continue;
+      const Column& values = evaluate(expr->operands[branch ? 1 : 2], taken);
+      for (size_t k = 0; k < width_; ++k) result[k] = taken[k] != 0 ? values[k] : result[k];
+      forget();  // what the branch evaluated holds only where it was taken
+    }
+  }
+
+  /// Floats accumulate in f64, so that the reference is nearer the truth than any kernel.
+  void accumulate(Expr expr, size_t depth, const Mask& active, Column& total) {
+    if (depth == expr->indices.size()) {
+      const DType type = is_float(expr.type()) ? DType::kF64 : expr.type();
+      const std::array operands{std::as_const(total).data(),
+                                evaluate(expr->operands[0], active).data()};
+      Column next(width_);
+      apply_function(expr->function, type, type, operands, next);
+      for (size_t k = 0; k < width_; ++k) total[k] = active[k] != 0 ? next[k] : total[k];
+      return;
+    }
+    const Index variable = expr->indices[depth];
+    const Column extents = evaluate_index(variable.extent());
+    for (int64_t step = 0;; ++step) {
+      Mask running(width_);
+      for (size_t k = 0; k < width_; ++k) {
+        running[k] = static_cast<char>(active[k] != 0 && step < extents[k].integer);
+      }
+      if (std::ranges::find(running, 1) == running.end()) break;
+      std::ranges::fill(values_of(variable), Scalar{.integer = step});
+      forget();
+      accumulate(expr, depth + 1, running, total);
+    }
+  }
+
+  void compute(Expr expr, const Mask& active, Column& result) {
+    switch (expr->kind) {
+      case ExprKind::kConstant: std::ranges::fill(result, expr->constant); return;
+      case ExprKind::kIndex: result = evaluate_index(expr->indices[0]); return;
+      case ExprKind::kOperand: return read_operand(expr, active, result);
+      case ExprKind::kIf: return choose(expr, active, result);
+      case ExprKind::kFault:
+        if (std::ranges::find(active, 1) != active.end()) refuse(expr->text);
+        return;
+      case ExprKind::kCall: {
+        // Copies: evaluating one operand under a narrower mask may overwrite another.
+        std::vector<Column> columns;
+        std::vector<const Scalar*> operands;
+        for (const Expr operand : expr->operands) {
+          operands.push_back(columns.emplace_back(evaluate(operand, active)).data());
+        }
+        return apply_function(expr->function, expr->operands.back().type(), expr.type(), operands,
+                              result);
+      }
+      case ExprKind::kLet:
+        values_of(expr->indices[0]) = evaluate(expr->operands[0], active);
+        forget();
+        result = evaluate(expr->operands[1], active);
+        return;
+      case ExprKind::kReduce: {
+        std::ranges::fill(result, identity_of(expr->function, expr.type()));
+        accumulate(expr, 0, active, result);
+        forget();
+        const std::array total{std::as_const(result).data()};
+        if (is_float(expr.type()))
+          apply_function(Fn::kCast, DType::kF64, expr.type(), total, result);
+        return;
+      }
+      default: internal_error(expr, " belongs in a kernel");
+    }
+  }
+
+  const std::vector<Tensor>& operands_;
+  size_t width_;
+  int64_t epoch_ = 0;
+  std::unordered_map<const Atom*, Column> variables_;
+  std::unordered_map<const void*, Entry> entries_;
+  std::unordered_map<const ExprNode*, Index> addresses_;
+};
+
+/// The coordinate on one axis of each address from `first` on.
+void fill_coordinates(int64_t first, int64_t stride, int64_t extent, Column& column) {
+  int64_t coordinate = first / stride % extent;
+  int64_t run_left = stride - first % stride;
+  for (Scalar& value : column) {
+    value.integer = coordinate;
+    if (--run_left > 0) continue;
+    run_left = stride;
+    coordinate = coordinate + 1 == extent ? 0 : coordinate + 1;
+  }
+}
+
+}  // namespace
+
+Tensor evaluate_elements(DType dtype, const Indices& axes, Expr body,
+                         const std::vector<Tensor>& operands, const Substitution& symbols) {
+  std::vector<int64_t> dims;
+  for (const Index axis : axes)
+    dims.push_back(axis == 0 ? 1 : substitute(axis.extent(), symbols).value());
+  Tensor result(dtype, dims);
+  const int64_t width = std::min(kBatch, result.size());
+  const Expr closed_body = symbols.empty() ? body : substitute(body, symbols);
+  BatchEvaluator evaluator(operands, width);
+  const Mask all(width, 1);
+  for (int64_t first = 0; first < result.size(); first += width) {
+    // The last batch wraps around to the first elements, and only its start is stored.
+    int64_t stride = result.size();
+    for (size_t axis = 0; axis < axes.size(); ++axis) {
+      stride /= dims[axis];
+      if (axes[axis] != 0)
+        fill_coordinates(first, stride, dims[axis], evaluator.values_of(axes[axis]));
+    }
+    evaluator.forget();
+    const std::span values(evaluator.evaluate(closed_body, all));
+    store_scalars(dtype, result.mutable_data() + first * byte_size(dtype),
+                  values.first(std::min(width, result.size() - first)));
+  }
+  return result;
+}
+
+}  // namespace tecc

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ir/expr_node.h"
+#include "ir/tensor.h"
+
+namespace tecc {
+
+/// The tensor whose element at the variables `axes` (as from `make_variables`) is `body`.
+/// `symbols` gives each symbol a constant. A fault that is reached is thrown as a UserError.
+Tensor evaluate_elements(DType dtype, const Indices& axes, Expr body,
+                         const std::vector<Tensor>& operands, const Substitution& symbols = {});
+
+}  // namespace tecc

@@ -1,0 +1,146 @@
+// Typed scalar expressions: what one element of a tensor is.
+#pragma once
+
+#include <functional>
+
+#include "tecc/index.h"
+
+namespace tecc {
+
+enum class DType : uint8_t {
+  kBool,
+  kI8,
+  kI16,
+  kI32,
+  kI64,
+  kU8,
+  kU16,
+  kU32,
+  kU64,
+  kF16,
+  kBF16,
+  kF32,
+  kF64
+};
+
+std::string to_string(DType type);
+int byte_size(DType type);
+bool is_float(DType type);
+bool is_signed_integer(DType type);
+/// The type that arithmetic on a stored type runs in: f32 for the half types, else itself.
+DType compute_type(DType stored);
+
+/// Scalar functions. Integer arithmetic wraps around.
+enum class Fn : uint8_t {
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,  ///< integers round towards zero, and a zero divisor gives 0
+  kRem,  ///< has the sign of the dividend
+  kMin,  ///< like kMax, NaN if either operand is
+  kMax,
+  kPow,
+  kAnd,
+  kOr,
+  kXor,
+  kShiftLeft,  ///< like kShiftRight, by less than the type's width
+  kShiftRight,
+  kEqual,
+  kLess,
+  kLessEqual,
+  kNot,  ///< logical on bool, else bitwise
+  kNeg,
+  kAbs,
+  kFloor,
+  kCeil,
+  kRound,  ///< ties go to even
+  kSqrt,
+  kExp,
+  kExpm1,
+  kLog,
+  kLog1p,
+  kErf,
+  kSin,
+  kCos,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kTanh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
+  kSelect,
+  kCast,
+  kBitcast
+};
+
+struct ExprNode;
+
+/// An immutable expression. Equal expressions are one object, and constants fold as it is built.
+class Expr {
+ public:
+  Expr() = default;
+  Expr(Index index);  // NOLINT(google-explicit-constructor): an index is an i64
+  explicit Expr(const ExprNode& node) : node_(&node) {}
+
+  DType type() const;
+  explicit operator bool() const { return node_ != nullptr; }
+  const ExprNode* operator->() const { return node_; }
+  const ExprNode* get() const { return node_; }
+  /// Identity, not a comparison of values: for that, see `equal`.
+  bool operator==(const Expr&) const = default;
+
+ private:
+  const ExprNode* node_ = nullptr;
+};
+
+using Exprs = std::vector<Expr>;
+
+Expr literal(DType type, double value);
+Expr integer_literal(DType type, int64_t value);
+/// Operands have one type, except for the condition of kSelect.
+Expr call(Fn function, Exprs operands);
+/// From a float to an integer it rounds towards zero and saturates, and NaN gives 0. An
+/// expression of a half type can only be cast again or stored.
+Expr cast(DType type, Expr value);
+Expr bitcast(DType type, Expr value);
+
+Expr operator+(Expr a, Expr b);
+Expr operator-(Expr a, Expr b);
+Expr operator*(Expr a, Expr b);
+Expr operator/(Expr a, Expr b);
+Expr operator-(Expr a);
+Expr operator&&(Expr a, Expr b);
+Expr operator||(Expr a, Expr b);
+Expr operator!(Expr a);
+Expr equal(Expr a, Expr b);
+Expr less(Expr a, Expr b);
+Expr less_equal(Expr a, Expr b);
+Expr min(Expr a, Expr b);
+Expr max(Expr a, Expr b);
+/// Whether `0 <= index < extent`.
+Expr in_range(Expr index, Index extent);
+
+/// Evaluates both values.
+Expr select(Expr condition, Expr if_true, Expr if_false);
+/// Evaluates only the chosen value, so the condition may guard a read.
+Expr if_then_else(Expr condition, Expr if_true, Expr if_false);
+/// Makes the run fail with `message`, and gives zero. It belongs in a branch of `if_then_else`.
+Expr fault(DType type, std::string message);
+
+/// Combines `body` over all values of `variables` with kAdd, kMul, kMin or kMax.
+Expr reduce(Fn combiner, const Indices& variables, Expr body);
+Expr sum(const Indices& variables, Expr body);
+
+/// Uses an integer that comes from data as an index, where it is known to be below `extent`.
+Expr with_index(Expr value, Index extent, const std::function<Expr(Index)>& body);
+/// The same for any integer: one that is out of range makes the run fail with `message`.
+Expr with_checked_index(Expr value, Index extent, const std::string& message,
+                        const std::function<Expr(Index)>& body);
+
+std::string to_string(Expr expr);
+
+}  // namespace tecc

@@ -1,0 +1,54 @@
+// The table of ops. Each file in this folder defines a family of them.
+#pragma once
+
+#include "ir/model.h"
+
+namespace tecc {
+
+/// Refuses a name that is taken.
+void register_op(OpDef op);
+/// Null if there is none.
+const OpDef* find_op(std::string_view name);
+
+std::vector<OpDef> data_ops();
+std::vector<OpDef> linear_ops();
+std::vector<OpDef> control_ops();
+
+/// `indices` into a result, as indices into an operand whose size-1 dimensions broadcast.
+Indices broadcast_indices(const Indices& indices, const Shape& operand_shape);
+/// The shape of operands of one rank whose sizes are equal or the constant 1.
+Shape common_shape(const std::vector<Shape>& shapes);
+/// Refuses a node with too few or too many operands.
+void expect_operands(const Node& node, size_t least, size_t most);
+
+/// The attributes of a conv, by spatial axis.
+struct ConvGeometry {
+  Indices strides;
+  Indices dilations;
+  Indices pads_before;
+  Indices pads_after;
+  Index groups = 1;
+
+  static ConvGeometry of(const Node& conv);
+  Attributes attributes() const;
+  /// The input position, maybe in the padding, under `tap` of the window at `output`.
+  Indices input_position(const Indices& output, const Indices& tap) const;
+};
+
+/// Whether each of `indices` is within its size.
+Expr in_bounds(const Indices& indices, const Shape& shape);
+
+template <typename T>
+std::vector<T> concatenated(std::vector<T> first, const std::vector<T>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+/// All but the first `front` and the last `back` items.
+template <typename T>
+std::vector<T> trimmed(const std::vector<T>& items, int front, int back = 0) {
+  TECC_ASSERT(front + back <= static_cast<int>(items.size()));
+  return {items.begin() + front, items.end() - back};
+}
+
+}  // namespace tecc
