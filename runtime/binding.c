@@ -24,11 +24,6 @@ static operand input_at(const model_tensor* inputs, size_t index) {
 static operand output_at(const model_tensor* outputs, size_t index) {
   return (operand){"output", index, &tecc_this_program.outputs[index], &outputs[index]};
 }
-
-static bool library_allocates(const model_tensor* output) {
-  return output->dtype.bits == 0;
-}
-
 __attribute__((cold, format(printf, 3, 4))) static int32_t refuse(operand op, int32_t status,
                                                                   const char* format, ...) {
   char reason[768];
@@ -296,7 +291,7 @@ int32_t tecc_bind_tensors(tecc_binding* binding, const model_tensor* inputs, mod
   binding->caller_outputs = outputs;
   for (size_t i = 0; i < program->output_count; ++i) {
     TECC_TRY(check_device(output_at(outputs, i), device_id));
-    if (library_allocates(&outputs[i])) {
+    if (tecc_library_allocates(&outputs[i])) {
       binding->outputs[i] = (tecc_span){.on_gpu = tecc_is_gpu(outputs[i].device)};
     } else {
       TECC_TRY(bind_caller_buffer(binding, output_at(outputs, i)));
@@ -312,7 +307,7 @@ int32_t tecc_bind_output(tecc_binding* binding, size_t index, const int64_t* sha
     return refuse(op, MODEL_WRONG_SHAPE, "these inputs give it the impossible shape %s",
                   tecc_shape_text(op.spec->rank, shape).chars);
   }
-  if (!library_allocates(op.tensor)) return check_output_shape(op, shape);
+  if (!tecc_library_allocates(op.tensor)) return check_output_shape(op, shape);
 
   tecc_owned_tensor** owned = &binding->owned[index];
   TECC_TRY(tecc_owned_tensor_create(op.spec, shape, bytes, op.tensor->device, owned));

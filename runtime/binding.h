@@ -19,6 +19,10 @@ typedef struct tecc_binding {
   model_tensor* caller_outputs;
 } tecc_binding;
 
+static inline bool tecc_library_allocates(const model_tensor* output) {
+  return output->dtype.bits == 0;
+}
+
 /* The binding and its arrays are one block: release it with free(). */
 int32_t tecc_binding_create(tecc_binding** result);
 

@@ -133,10 +133,10 @@ extern const tecc_program tecc_this_program;
 
 /* Services for the generated code. Each returns a status and sets the thread's error message. */
 
-#define TECC_TRY(call)                        \
-  do {                                        \
-    const int32_t try_status = (call);        \
-    if (try_status != 0) return try_status;   \
+#define TECC_TRY(call)                      \
+  do {                                      \
+    const int32_t try_status = (call);      \
+    if (try_status != 0) return try_status; \
   } while (0)
 
 /* Fails because sizes break a constraint of the graph. Takes printf's arguments. */

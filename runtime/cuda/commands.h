@@ -1,0 +1,47 @@
+/* A list of launches and copies that have not been given to the driver yet.
+ *
+ * The list holds every pointer, size and grid, so two runs with equal lists do the same work and
+ * can share a CUDA graph. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "runtime/cuda/device.h"
+#include "runtime/program.h"
+
+/* A kernel's parameters must fit in 4 KB. */
+#define TECC_MAX_KERNEL_ARGUMENTS 512
+
+typedef enum tecc_command_kind {
+  kCommandLaunch,
+  kCommandCopy, /* the arguments of these three are the target, the source and the bytes */
+  kCommandUpload,
+  kCommandDownload
+} tecc_command_kind;
+
+/* Has no padding, so that lists compare as bytes. Its arguments follow it in the list. */
+typedef struct tecc_command {
+  uint32_t kind;
+  uint32_t launch;
+  uint32_t grid[3];
+  uint32_t argument_count;
+} tecc_command;
+
+typedef struct tecc_commands {
+  char* data;
+  size_t size;
+  size_t capacity;
+} tecc_commands;
+
+int32_t tecc_commands_append(tecc_commands* list, tecc_command command,
+                             const tecc_argument* arguments);
+
+/* False if memory ran out. */
+bool tecc_commands_assign(tecc_commands* list, const tecc_commands* source);
+
+bool tecc_commands_equal(const tecc_commands* left, const tecc_commands* right);
+
+/* The command after `previous`, or the first if that is NULL; NULL at the end. */
+tecc_command* tecc_commands_next(const tecc_commands* list, tecc_command* previous);
+
+cu_enum tecc_command_issue(tecc_command* command, const tecc_cuda_device* device, cu_stream stream);

@@ -1,0 +1,330 @@
+/* Runs a program on an NVIDIA GPU. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/context.h"
+#include "runtime/cuda/buffers.h"
+#include "runtime/error.h"
+
+/* What kernels may assume of an input or output. */
+static const uintptr_t kTensorAlignment = 16;
+static const int64_t kLargestGrid[3] = {INT32_MAX, 65535, 65535};
+
+/* Where a tensor passes through when kernels cannot use it in place. */
+typedef struct staging {
+  tecc_cuda_buffer device;
+  tecc_cuda_buffer pinned;
+} staging;
+
+typedef struct cuda_context {
+  model_context base;
+  tecc_cuda_device* device;
+  tecc_cuda_queue queue;
+  tecc_cuda_buffer* workspaces;
+  staging* stagings; /* the inputs', then the outputs' */
+  tecc_cuda_buffer read_area;
+
+  /* The fault flag. The spare bytes after it stand in for the data of empty tensors. */
+  tecc_cuda_buffer fault;
+  tecc_cuda_buffer fault_copy;
+  bool fault_unchecked; /* a run has returned without looking at the flag */
+  bool fault_stale;     /* the flag may be set, by a run whose failure has been reported */
+} cuda_context;
+
+static cuda_context* cuda_of(model_context* context) {
+  return (cuda_context*)context;
+}
+
+static size_t tensor_count(void) {
+  return tecc_this_program.input_count + tecc_this_program.output_count;
+}
+
+/* ---- The fault flag ---- */
+
+static int32_t clear_fault(cuda_context* cuda) {
+  TECC_TRY(tecc_queue_forbid_capture(&cuda->queue, "clear an earlier run's fault"));
+  const size_t bytes = cuda->fault.capacity + TECC_SPARE_BYTES;
+  TECC_TRY(
+      tecc_cuda_check(tecc_cu.fill(tecc_address_of(cuda->fault.data), 0, bytes, cuda->queue.stream),
+                      "clear the fault flag"));
+  cuda->fault_stale = false;
+  return MODEL_OK;
+}
+
+static int32_t request_fault(cuda_context* cuda) {
+  if (tecc_this_program.fault_count == 0) return MODEL_OK;
+  return tecc_queue_copy(&cuda->queue, kCommandDownload, cuda->fault_copy.data, cuda->fault.data,
+                         sizeof(int32_t));
+}
+
+/* Waits for the issued commands, which end with a request_fault. */
+static int32_t await_fault(cuda_context* cuda) {
+  TECC_TRY(tecc_queue_wait(&cuda->queue));
+  cuda->fault_unchecked = false;
+  if (tecc_this_program.fault_count == 0) return MODEL_OK;
+  const int32_t fault = *(const int32_t*)cuda->fault_copy.data;
+  cuda->fault_stale = fault != 0;
+  return tecc_check_fault(fault);
+}
+
+static int32_t drain(cuda_context* cuda) {
+  TECC_TRY(tecc_queue_forbid_capture(&cuda->queue, "wait for the GPU"));
+  TECC_TRY(request_fault(cuda));
+  TECC_TRY(tecc_queue_flush(&cuda->queue));
+  return await_fault(cuda);
+}
+
+/* ---- Contexts ---- */
+
+static int32_t open_on_device(cuda_context* cuda, cu_stream stream) {
+  model_context* context = &cuda->base;
+  tecc_cuda_queue* queue = &cuda->queue;
+  TECC_TRY(
+      tecc_queue_open(queue, cuda->device, stream, context->profiling ? &context->profile : NULL));
+  TECC_TRY(tecc_reserve_device(queue, &cuda->fault, TECC_ALIGNMENT, 0, "a context"));
+  TECC_TRY(tecc_reserve_pinned(queue, &cuda->fault_copy, sizeof(int32_t)));
+  context->call.weights = tecc_pointer_of(cuda->device->weights);
+  context->call.fault = (int32_t*)cuda->fault.data;
+  return clear_fault(cuda);
+}
+
+static int32_t open_context(model_context* context, const model_context_options* options) {
+  cuda_context* cuda = cuda_of(context);
+  const size_t bytes = tensor_count() * sizeof(staging) +
+                       tecc_this_program.workspace_count * sizeof(tecc_cuda_buffer);
+  cuda->stagings = calloc(1, bytes);
+  if (!cuda->stagings) return tecc_out_of_host_memory(bytes, "a context");
+  cuda->workspaces = (tecc_cuda_buffer*)(cuda->stagings + tensor_count());
+
+  TECC_TRY(tecc_cuda_device_retain(options->device_id, &cuda->device));
+  TECC_TRY(tecc_cuda_enter(cuda->device));
+  return tecc_cuda_leave(open_on_device(cuda, options->stream));
+}
+
+static void close_context(model_context* context) {
+  cuda_context* cuda = cuda_of(context);
+  if (cuda->device) {
+    /* If the driver is shutting down, these calls fail harmlessly, and host memory is freed. */
+    const bool entered = tecc_cu.context_push(cuda->device->context) == kCuSuccess;
+    tecc_queue_close(&cuda->queue);
+    for (size_t i = 0; i < tensor_count(); ++i) {
+      tecc_release_device(&cuda->stagings[i].device);
+      tecc_release_pinned(&cuda->stagings[i].pinned);
+    }
+    for (size_t i = 0; i < tecc_this_program.workspace_count; ++i) {
+      tecc_release_device(&cuda->workspaces[i]);
+    }
+    tecc_release_pinned(&cuda->read_area);
+    tecc_release_device(&cuda->fault);
+    tecc_release_pinned(&cuda->fault_copy);
+    if (entered) tecc_cuda_pop();
+    tecc_cuda_device_release(cuda->device);
+  }
+  free(cuda->stagings);
+}
+
+/* ---- Inputs and outputs ---- */
+
+static bool is_staged(const tecc_span* span) {
+  return span->bytes > 0 && (!span->on_gpu || (uintptr_t)span->data % kTensorAlignment != 0);
+}
+
+/* A kernel that faults on a host pointer would take the process's CUDA context with it. */
+static int32_t check_gpu_pointer(const cuda_context* cuda, const tecc_span* span, const char* role,
+                                 const tecc_tensor_spec* spec) {
+  if (!span->on_gpu || span->bytes == 0) return MODEL_OK;
+  int owner = 0;
+  const cu_enum result =
+      tecc_cu.pointer_attribute(&owner, kCuPointerDevice, tecc_address_of(span->data));
+  if (result == kCuSuccess) return MODEL_OK;
+  return tecc_fail(MODEL_INVALID_ARGUMENT,
+                   "%s '%s': expected memory of GPU %d, as its device says, but the driver does "
+                   "not know the address %p (%s)",
+                   role, spec->name, cuda->device->id, (void*)span->data,
+                   tecc_cuda_result_name(result));
+}
+
+/* Gives the address at which kernels find the tensor. */
+static int32_t place(cuda_context* cuda, const tecc_span* span, staging* stage, void** address) {
+  if (!is_staged(span)) {
+    *address = span->bytes > 0 ? span->data : cuda->fault.data + cuda->fault.capacity;
+    return MODEL_OK;
+  }
+  const size_t bytes = (size_t)span->bytes;
+  TECC_TRY(tecc_reserve_device(&cuda->queue, &stage->device, bytes, 0, "an input or output"));
+  *address = stage->device.data;
+  return span->on_gpu ? MODEL_OK : tecc_reserve_pinned(&cuda->queue, &stage->pinned, bytes);
+}
+
+static int32_t send_input(cuda_context* cuda, size_t index) {
+  const tecc_span* span = &cuda->base.binding->inputs[index];
+  staging* stage = &cuda->stagings[index];
+  TECC_TRY(check_gpu_pointer(cuda, span, "input", &tecc_this_program.inputs[index]));
+  TECC_TRY(place(cuda, span, stage, &cuda->base.input_pointers[index]));
+  if (!is_staged(span)) return MODEL_OK;
+  if (span->on_gpu) {
+    return tecc_queue_copy(&cuda->queue, kCommandCopy, stage->device.data, span->data, span->bytes);
+  }
+  memcpy(stage->pinned.data, span->data, (size_t)span->bytes);
+  return tecc_queue_copy(&cuda->queue, kCommandUpload, stage->device.data, stage->pinned.data,
+                         span->bytes);
+}
+
+static staging* output_staging(cuda_context* cuda, size_t index) {
+  return &cuda->stagings[tecc_this_program.input_count + index];
+}
+
+static int32_t output(model_context* context, size_t index, void** data) {
+  cuda_context* cuda = cuda_of(context);
+  const tecc_span* span = &context->binding->outputs[index];
+  TECC_TRY(check_gpu_pointer(cuda, span, "output", &tecc_this_program.outputs[index]));
+  return place(cuda, span, output_staging(cuda, index), data);
+}
+
+static int32_t request_output(cuda_context* cuda, size_t index) {
+  const tecc_span* span = &cuda->base.binding->outputs[index];
+  const staging* stage = output_staging(cuda, index);
+  if (!is_staged(span)) return MODEL_OK;
+  if (span->on_gpu) {
+    return tecc_queue_copy(&cuda->queue, kCommandCopy, span->data, stage->device.data, span->bytes);
+  }
+  return tecc_queue_copy(&cuda->queue, kCommandDownload, stage->pinned.data, stage->device.data,
+                         span->bytes);
+}
+
+static void deliver_output(cuda_context* cuda, size_t index) {
+  const tecc_span* span = &cuda->base.binding->outputs[index];
+  if (!is_staged(span) || span->on_gpu) return;
+  memcpy(span->data, output_staging(cuda, index)->pinned.data, (size_t)span->bytes);
+}
+
+/* ---- Runs ---- */
+
+static bool all_on_gpu(const tecc_span* spans, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    if (!spans[i].on_gpu) return false;
+  }
+  return true;
+}
+
+static int32_t run_on_device(cuda_context* cuda) {
+  const tecc_program* program = &tecc_this_program;
+  const tecc_binding* binding = cuda->base.binding;
+  tecc_cuda_queue* queue = &cuda->queue;
+  const bool waits = cuda->base.implicit || !all_on_gpu(binding->inputs, program->input_count) ||
+                     !all_on_gpu(binding->outputs, program->output_count);
+
+  TECC_TRY(tecc_queue_begin_run(queue));
+  if (waits) TECC_TRY(tecc_queue_forbid_capture(queue, "copy host tensors"));
+  for (size_t i = 0; i < program->output_count; ++i) {
+    if (!tecc_library_allocates(&binding->caller_outputs[i])) continue;
+    TECC_TRY(tecc_queue_forbid_capture(queue, "allocate an output"));
+  }
+  if (cuda->fault_stale) TECC_TRY(clear_fault(cuda));
+
+  for (size_t i = 0; i < program->input_count; ++i) TECC_TRY(send_input(cuda, i));
+  TECC_TRY(program->run(&cuda->base.call));
+  for (size_t i = 0; i < program->output_count; ++i) TECC_TRY(request_output(cuda, i));
+  if (waits) TECC_TRY(request_fault(cuda));
+  TECC_TRY(tecc_queue_end_run(queue));
+  if (!waits) {
+    cuda->fault_unchecked = true;
+    return MODEL_OK;
+  }
+  TECC_TRY(await_fault(cuda));
+  for (size_t i = 0; i < program->output_count; ++i) deliver_output(cuda, i);
+  return MODEL_OK;
+}
+
+static int32_t run(model_context* context) {
+  cuda_context* cuda = cuda_of(context);
+  TECC_TRY(tecc_cuda_enter(cuda->device));
+  const int32_t status = run_on_device(cuda);
+  if (status != MODEL_OK) {
+    tecc_queue_abandon_run(&cuda->queue);
+    /* This run's fault must not fail the next one, but an earlier run's must not be lost. */
+    if (cuda->queue.issued && !cuda->fault_unchecked) cuda->fault_stale = true;
+  }
+  cuda->queue.caller_captures = false;
+  return tecc_cuda_leave(status);
+}
+
+static int32_t synchronize(model_context* context) {
+  cuda_context* cuda = cuda_of(context);
+  TECC_TRY(tecc_cuda_enter(cuda->device));
+  /* The caller may have replayed a captured run, so the flag is read even with no run pending. */
+  int32_t status = cuda->fault_stale ? clear_fault(cuda) : MODEL_OK;
+  if (status == MODEL_OK) status = drain(cuda);
+  if (status == MODEL_OK) status = tecc_queue_read_timers(&cuda->queue);
+  return tecc_cuda_leave(status);
+}
+
+/* ---- Services ---- */
+
+static int32_t workspace(model_context* context, size_t slot, int64_t bytes, int64_t kept_bytes,
+                         char** data) {
+  cuda_context* cuda = cuda_of(context);
+  tecc_cuda_buffer* buffer = &cuda->workspaces[slot];
+  if (buffer->data && !tecc_buffer_holds(buffer, (size_t)bytes)) {
+    TECC_TRY(tecc_queue_forbid_capture(&cuda->queue, "allocate memory"));
+    TECC_TRY(tecc_queue_flush(&cuda->queue)); /* pending commands may use the old memory */
+  }
+  TECC_TRY(tecc_reserve_device(&cuda->queue, buffer, (size_t)bytes, (size_t)kept_bytes,
+                               "the workspace"));
+  *data = buffer->data;
+  return MODEL_OK;
+}
+
+static int32_t copy(model_context* context, void* target, const void* source, int64_t bytes) {
+  return tecc_queue_copy(&cuda_of(context)->queue, kCommandCopy, target, source, bytes);
+}
+
+static int32_t read_back(model_context* context, void* target, const void* source, int64_t bytes) {
+  cuda_context* cuda = cuda_of(context);
+  if (bytes == 0) return drain(cuda);
+  TECC_TRY(tecc_reserve_pinned(&cuda->queue, &cuda->read_area, (size_t)bytes));
+  TECC_TRY(tecc_queue_copy(&cuda->queue, kCommandDownload, cuda->read_area.data, source, bytes));
+  TECC_TRY(drain(cuda));
+  memcpy(target, cuda->read_area.data, (size_t)bytes);
+  return MODEL_OK;
+}
+
+int32_t tecc_launch_cuda(tecc_call* call, size_t launch, const tecc_argument* arguments,
+                         size_t argument_count, int64_t grid_x, int64_t grid_y, int64_t grid_z) {
+  if (grid_x == 0 || grid_y == 0 || grid_z == 0) return MODEL_OK;
+  const char* name = tecc_this_program.launches[launch].name;
+  if (argument_count > TECC_MAX_KERNEL_ARGUMENTS) {
+    return tecc_fail(MODEL_DEVICE_ERROR, "kernel %s has %zu arguments, and a GPU takes %d", name,
+                     argument_count, TECC_MAX_KERNEL_ARGUMENTS);
+  }
+  const int64_t grid[3] = {grid_x, grid_y, grid_z};
+  tecc_command command = {kCommandLaunch, (uint32_t)launch, {0}, (uint32_t)argument_count};
+  for (int axis = 0; axis < 3; ++axis) {
+    if (grid[axis] < 0 || grid[axis] > kLargestGrid[axis]) {
+      return tecc_fail(MODEL_WRONG_SHAPE,
+                       "these inputs are too large: kernel %s needs %" PRId64
+                       " blocks along %c, and a GPU takes %" PRId64,
+                       name, grid[axis], "xyz"[axis], kLargestGrid[axis]);
+    }
+    command.grid[axis] = (uint32_t)grid[axis];
+  }
+  return tecc_queue_add(&cuda_of(tecc_context_of(call))->queue, command, arguments);
+}
+
+const tecc_backend tecc_cuda_backend = {
+    .device_type = MODEL_DEVICE_CUDA,
+    .api_anchor = &tecc_api_anchor,
+    .context_size = sizeof(cuda_context),
+    .open = open_context,
+    .close = close_context,
+    .run = run,
+    .workspace = workspace,
+    .output = output,
+    .copy = copy,
+    .read = read_back,
+    .synchronize = synchronize,
+    .allocate_output = tecc_cuda_allocate_output,
+    .free_output = tecc_cuda_free_output,
+    .shutdown = tecc_cuda_unload_unused_devices,
+};
