@@ -15,4 +15,5 @@ dependencies:
   - dlpack
   - cli11
   - nlohmann_json
-  - clang-tools
+  - clang-tools=22
+  - clang-22  # the built-in headers that clang-tidy needs

@@ -7,3 +7,6 @@ foreach(suite ${suites})
   get_filename_component(folder ${suite} DIRECTORY)
   add_subdirectory(${folder})
 endforeach()
+
+# Tells the Python tests whether this build has the cuda target.
+file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/cuda_toolkit.txt" "${CUDAToolkit_BIN_DIR}")

@@ -1,0 +1,135 @@
+"""A model compiled by tecc-compile, with NumPy arrays in and out."""
+
+import json
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, numpy_helper
+
+from tests.harness.build import launcher, run, tool
+
+# Relative L2 error allowed at each precision.
+TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 5e-2}
+
+DLPACK_TYPES = {
+    TensorProto.FLOAT16: (2, 16),
+    TensorProto.FLOAT: (2, 32),
+    TensorProto.DOUBLE: (2, 64),
+    TensorProto.BFLOAT16: (4, 16),
+    TensorProto.BOOL: (6, 8),
+    TensorProto.FLOAT8E4M3FN: (10, 8),
+    TensorProto.FLOAT8E4M3FNUZ: (11, 8),
+    TensorProto.FLOAT8E5M2: (12, 8),
+    TensorProto.FLOAT8E5M2FNUZ: (13, 8),
+    TensorProto.FLOAT8E8M0: (14, 8),
+    TensorProto.FLOAT4E2M1: (17, 4),
+} | {
+    TensorProto.DataType.Value(f"{family}{bits}"): (code, bits)
+    for code, family in enumerate(["INT", "UINT"])
+    for bits in (2, 4, 8, 16, 32, 64)
+}
+ONNX_TYPES = {dlpack: onnx_type for onnx_type, dlpack in DLPACK_TYPES.items()}
+
+
+class Refused(Exception):
+    """tecc-compile ended with status 1. Holds its message."""
+
+
+class ModelError(Exception):
+    """model_run failed."""
+
+    def __init__(self, status, message):
+        super().__init__(message)
+        self.status = status
+
+
+def parse_model(text, opset=21):
+    """A model from a graph in ONNX's text syntax."""
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]>\n{text}')
+
+
+def assert_close(actual, expected, tolerance=TOLERANCES["fp32"]):
+    """Integers, infinities and NaNs must match exactly, and the rest in relative L2 error."""
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if "float" not in expected.dtype.name:
+        np.testing.assert_array_equal(actual, expected)
+        return
+    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    finite = np.isfinite(expected)
+    np.testing.assert_array_equal(actual[~finite], expected[~finite])
+    error = np.linalg.norm(actual[finite] - expected[finite])
+    scale = np.linalg.norm(expected[finite])
+    assert error <= tolerance * scale, f"error {error:g}, against a norm of {scale:g}"
+
+
+def _encode(array):
+    proto = numpy_helper.from_array(np.asarray(array))
+    return *DLPACK_TYPES[proto.data_type], list(proto.dims), proto.raw_data
+
+
+def _decode(code, bits, shape, data):
+    proto = TensorProto(data_type=ONNX_TYPES[code, bits], dims=shape, raw_data=data)
+    return numpy_helper.to_array(proto)
+
+
+class CompiledModel:
+    """`report` is the compiler's. After a run on cuda, `launches` has tecc-sim's counters."""
+
+    def __init__(self, model, folder, target, *flags, precision="fp32"):
+        """`model` is a ModelProto, the text of a graph, or a path. `folder` is for the files."""
+        folder.mkdir(parents=True, exist_ok=True)
+        if isinstance(model, Path):
+            self.onnx_path = model
+        else:
+            self.onnx_path = folder / "model.onnx"
+            onnx.save(parse_model(model) if isinstance(model, str) else model, self.onnx_path)
+        self.target = target
+        self.precision = precision
+        self.library = folder / "model.so"
+        self.launches = []
+        self._folder = folder
+        self._graph = onnx.load(self.onnx_path, load_external_data=False).graph
+
+        report = folder / "report.json"
+        command = [tool("tecc-compile"), self.onnx_path, "-o", self.library, "--report", report]
+        done = run(*command, "--target", target, "--precision", precision, *flags, status=None)
+        if done.returncode == 1:
+            raise Refused(done.stderr)
+        assert done.returncode == 0, f"tecc-compile: status {done.returncode}\n{done.stderr}"
+        self.report = json.loads(report.read_text())
+
+    def run_all(self, *calls, simulator_flags=()):
+        """Makes the calls, each a list of inputs, in one process. Gives each one's outputs."""
+        exchange = self._folder / "calls.pickle"
+        exchange.write_bytes(pickle.dumps([[_encode(array) for array in call] for call in calls]))
+        counters = self._folder / "launches.json"
+        caller = [sys.executable, "-I", "-S", Path(__file__).with_name("caller.py")]
+        simulator = launcher(self.target, "--report", counters, *simulator_flags)
+        run(*simulator, *caller, self.library, len(self._graph.output), exchange)
+        if simulator:
+            self.launches = json.loads(counters.read_text())["launches"]
+
+        results = pickle.loads(exchange.read_bytes())
+        for result in results:
+            if isinstance(result, tuple):
+                raise ModelError(*result)
+        return [[_decode(*tensor) for tensor in result] for result in results]
+
+    def run(self, *inputs):
+        return self.run_all(inputs)[0]
+
+    def check(self, *calls):
+        """Makes the calls, and compares every output with ONNX Runtime's."""
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        session = onnxruntime.InferenceSession(self.onnx_path, options)
+        names = [entry.name for entry in session.get_inputs()]
+        for inputs, outputs in zip(calls, self.run_all(*calls), strict=True):
+            feed = {name: np.asarray(array) for name, array in zip(names, inputs, strict=True)}
+            for actual, expected in zip(outputs, session.run(None, feed), strict=True):
+                assert_close(actual, expected, TOLERANCES[self.precision])
