@@ -15,5 +15,6 @@ dependencies:
   - dlpack
   - cli11
   - nlohmann_json
+  - cutlass
   - clang-tools=22
   - clang-22  # the built-in headers that clang-tidy needs

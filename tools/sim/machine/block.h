@@ -1,0 +1,26 @@
+#pragma once
+
+#include "tools/sim/machine/machine.h"
+#include "tools/sim/machine/warp.h"
+
+namespace tecc::sim {
+
+// The state that the warps of the running block share.
+struct Block {
+  Machine& machine;
+  const Launch& launch;
+  LaunchResult& result;
+
+  std::vector<Warp> warps;
+  std::vector<std::byte> shared;
+  std::vector<Program::SharedVariable> shared_variables;  // the dynamic part too
+  Allocation* recent_allocation = nullptr;
+  // Strong reads by one instruction of one address, with no write in between.
+  struct {
+    const Instruction* instruction = nullptr;
+    const std::byte* address = nullptr;
+    uint32_t count = 0;
+  } polling;
+};
+
+}  // namespace tecc::sim

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdlib>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "tools/sim/machine/races.h"
+
+namespace tecc::sim {
+
+struct Allocation {
+  enum class Kind : uint8_t { kDevice, kModuleVariable, kPinned, kRegistered };
+
+  Kind kind = Kind::kDevice;
+  int device = 0;
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+  std::byte* host = nullptr;
+  std::unique_ptr<void, decltype(&std::free)> storage{nullptr, &std::free};
+
+  RaceDetector races;
+  uint64_t races_launch = 0;  // the start of the launch that `races` is set up for
+
+  bool is_on_host() const { return kind == Kind::kPinned || kind == Kind::kRegistered; }
+  bool contains(uint64_t begin, uint64_t count) const {
+    return begin - address < bytes && count <= bytes - (begin - address);
+  }
+  std::byte* host_at(uint64_t at) const { return host + (at - address); }
+};
+
+// The unified address space. Device addresses mean nothing on the host, and are never reused.
+class Memory {
+ public:
+  // Fresh memory holds poison. Throws std::bad_alloc.
+  Allocation& allocate(Allocation::Kind kind, int device, uint64_t bytes, uint64_t alignment = 256);
+  Allocation& register_host(void* host, uint64_t bytes, int device);
+  void release(uint64_t address) { allocations_.erase(address); }
+
+  // The allocation that holds `address`, or null.
+  Allocation* find(uint64_t address);
+  // Places an address in words, relative to the nearest allocation.
+  std::string describe(uint64_t address) const;
+
+  const std::map<uint64_t, Allocation>& allocations() const { return allocations_; }
+
+ private:
+  std::map<uint64_t, Allocation> allocations_;
+  std::map<uint64_t, uint64_t> history_;  // the size of every device allocation ever made
+  uint64_t next_address_ = 0x2000'0000'0000;
+};
+
+}  // namespace tecc::sim
