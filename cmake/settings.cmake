@@ -24,7 +24,11 @@ endif()
 include_directories("${PROJECT_SOURCE_DIR}")
 
 find_package(CUDAToolkit QUIET)
-if(NOT CUDAToolkit_FOUND)
+if(CUDAToolkit_FOUND)
+  # In conda's layout, CMake picks a folder that has no ptxas.
+  get_filename_component(CUDAToolkit_BIN_DIR "${CUDAToolkit_NVCC_EXECUTABLE}" REALPATH)
+  get_filename_component(CUDAToolkit_BIN_DIR "${CUDAToolkit_BIN_DIR}" DIRECTORY)
+else()
   message(STATUS "No CUDA Toolkit found: building a cpu-only compiler")
 endif()
 
