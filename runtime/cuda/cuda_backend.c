@@ -137,12 +137,17 @@ static int32_t check_gpu_pointer(const cuda_context* cuda, const tecc_span* span
   int owner = 0;
   const cu_enum result =
       tecc_cu.pointer_attribute(&owner, kCuPointerDevice, tecc_address_of(span->data));
-  if (result == kCuSuccess) return MODEL_OK;
+  if (result == kCuSuccess && owner == cuda->device->id) return MODEL_OK;
+  if (result == kCuSuccess) {
+    return tecc_fail(MODEL_INVALID_ARGUMENT,
+                     "%s '%s': expected memory of GPU %d, as its device says, got that of GPU %d",
+                     role, spec->name, cuda->device->id, owner);
+  }
+  if (result != kCuInvalidValue) return tecc_cuda_check(result, "look up a tensor's address");
   return tecc_fail(MODEL_INVALID_ARGUMENT,
                    "%s '%s': expected memory of GPU %d, as its device says, but the driver does "
-                   "not know the address %p (%s)",
-                   role, spec->name, cuda->device->id, (void*)span->data,
-                   tecc_cuda_result_name(result));
+                   "not know the address %p",
+                   role, spec->name, cuda->device->id, (void*)span->data);
 }
 
 /* Gives the address at which kernels find the tensor. */

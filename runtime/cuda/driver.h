@@ -19,6 +19,7 @@ typedef struct CUgraphExec_st* cu_graph_exec;
 /* X(name here, name in cuda.h, value) */
 #define TECC_CUDA_CONSTANTS(X)                                                 \
   X(kCuSuccess, CUDA_SUCCESS, 0)                                               \
+  X(kCuInvalidValue, CUDA_ERROR_INVALID_VALUE, 1)                              \
   X(kCuOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                               \
   X(kCuMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                \
   X(kCuMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                \
