@@ -18,5 +18,7 @@ struct ImportOptions {
 
 /// Throws a UserError that names the cause, and all unsupported nodes at once.
 Graph import_onnx(const std::string& path, const ImportOptions& options = {});
+/// The same for a model in ONNX's text syntax, which keeps tests readable.
+Graph import_onnx_text(const std::string& text, const ImportOptions& options = {});
 
 }  // namespace tecc

@@ -65,12 +65,12 @@ def assert_close(actual, expected, tolerance=TOLERANCES["fp32"]):
     assert error <= tolerance * scale, f"error {error:g}, against a norm of {scale:g}"
 
 
-def _encode(array):
+def encode_tensor(array):
     proto = numpy_helper.from_array(np.asarray(array))
     return *DLPACK_TYPES[proto.data_type], list(proto.dims), proto.raw_data
 
 
-def _decode(code, bits, shape, data):
+def decode_tensor(code, bits, shape, data):
     proto = TensorProto(data_type=ONNX_TYPES[code, bits], dims=shape, raw_data=data)
     return numpy_helper.to_array(proto)
 
@@ -104,7 +104,7 @@ class CompiledModel:
     def run_all(self, *calls, simulator_flags=()):
         """Makes the calls, each a list of inputs, in one process. Gives each one's outputs."""
         exchange = self._folder / "calls.pickle"
-        exchange.write_bytes(pickle.dumps([[_encode(array) for array in call] for call in calls]))
+        exchange.write_bytes(pickle.dumps([[encode_tensor(array) for array in call] for call in calls]))
         counters = self._folder / "launches.json"
         caller = [sys.executable, "-I", "-S", Path(__file__).with_name("caller.py")]
         simulator = launcher(self.target, "--report", counters, *simulator_flags)
@@ -116,7 +116,7 @@ class CompiledModel:
         for result in results:
             if isinstance(result, tuple):
                 raise ModelError(*result)
-        return [[_decode(*tensor) for tensor in result] for result in results]
+        return [[decode_tensor(*tensor) for tensor in result] for result in results]
 
     def run(self, *inputs):
         return self.run_all(inputs)[0]

@@ -1,0 +1,157 @@
+// The model's boundary: its inputs with their symbolic sizes, and its outputs.
+#include "frontend/import.h"
+
+#include <algorithm>
+
+#include "frontend/coding.h"
+#include "frontend/proto/reader.h"
+#include "frontend/translate.h"
+#include "ir/tensor_ops.h"
+
+namespace tecc {
+namespace {
+
+/// Converters write these for sizes that they know nothing about, so they tie nothing together.
+bool is_anonymous(const std::string& name) {
+  return name.empty() || name == "?" || name == "None" || name == "-1";
+}
+
+/// Gives each input its shape, from its declaration and the options.
+class InputShapes {
+ public:
+  InputShapes(const std::vector<Declaration>& inputs, const ImportOptions& options)
+      : options_(options) {
+    std::set<std::string> input_names;
+    std::set<std::string> dim_names;
+    for (const Declaration& input : inputs) {
+      input_names.insert(input.name);
+      for (const OnnxDim& dim : input.dims.value_or(std::vector<OnnxDim>())) {
+        if (!is_anonymous(dim.name)) dim_names.insert(dim.name);
+      }
+    }
+    for (const auto& [name, bounds] : options.dims) {
+      if (!dim_names.contains(name)) {
+        refuse("no input has a dimension named '", name, "'; the names are ", dim_names);
+      }
+      if (bounds.min < 0 || bounds.min > bounds.max) refuse("'", name, "' has no possible size");
+      named_[name] =
+          bounds.min == bounds.max ? bounds.min : Index::symbol(name, bounds.min, bounds.max);
+    }
+    for (const auto& [name, sizes] : options.input_shapes) {
+      const auto input = std::ranges::find(inputs, name, &Declaration::name);
+      if (input == inputs.end())
+        refuse("there is no input '", name, "'; the inputs are ", input_names);
+      if (std::ranges::any_of(sizes, [](int64_t size) { return size < 0; })) {
+        refuse("the input '", name, "' cannot have the shape ", sizes);
+      }
+      if (input->dims) fix_named_dims(name, *input->dims, sizes);
+    }
+  }
+
+  Shape shape_of(const Declaration& input) {
+    if (options_.input_shapes.contains(input.name)) {
+      const Integers& sizes = options_.input_shapes.at(input.name);
+      return {sizes.begin(), sizes.end()};
+    }
+    if (!input.dims) refuse("it declares no shape: give it one with --input-shape");
+    Shape shape;
+    for (const OnnxDim& dim : *input.dims) {
+      if (dim.size >= 0) {
+        shape.emplace_back(dim.size);
+      } else if (is_anonymous(dim.name)) {
+        shape.push_back(Index::symbol(cat(input.name, "_dim", shape.size())));
+      } else {
+        shape.push_back(named_.try_emplace(dim.name, Index::symbol(dim.name)).first->second);
+      }
+    }
+    return shape;
+  }
+
+ private:
+  /// A size given for a named dimension also holds in the other inputs that have it.
+  void fix_named_dims(const std::string& input, const std::vector<OnnxDim>& dims,
+                      const Integers& sizes) {
+    if (dims.size() != sizes.size()) {
+      refuse("the input '", input, "' has ", dims.size(), " axes, so it cannot have the shape ",
+             sizes);
+    }
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      const std::string& name = dims[axis].name;
+      if (is_anonymous(name)) continue;
+      const Interval bounds = options_.dims.contains(name) ? options_.dims.at(name) : Interval();
+      if (sizes[axis] < bounds.min || sizes[axis] > bounds.max) {
+        refuse("the shape ", sizes, " of the input '", input, "' breaks the bounds of '", name,
+               "'");
+      }
+      named_[name] = sizes[axis];
+    }
+  }
+
+  const ImportOptions& options_;
+  std::map<std::string, Index> named_;
+};
+
+Datum add_input(Builder& builder, const std::string& name, ElementType type, const Shape& shape) {
+  if (shape.size() > kMostAxes) refuse("a tensor may have at most ", kMostAxes, " axes");
+  const int bits = bits_of(type);
+  if (bits >= 8)
+    return Datum::tensor(builder.add_parameter({type.dtype, shape}, name), type.coding);
+  const Index count = product(shape);
+  builder.set_origin({name}, name);
+  const Value bytes = builder.add_parameter({DType::kU8, {ceildiv(count, 8 / bits)}}, name);
+  const Value codes = slice(builder, unpack_codes(builder, bytes, bits), 0, 0, count);
+  return Datum::tensor(reshape(builder, codes, shape), type.coding);
+}
+
+Value as_output(Builder& builder, const Declaration& declared, const Datum& output) {
+  if (!output.is_tensor()) {
+    refuse("the output '", declared.name, "' is ", output, ": only tensors are supported");
+  }
+  const ElementType type = output.type();
+  if (declared.type_code != 0 && declared.type_code != onnx_code_of(type)) {
+    refuse("the output '", declared.name, "' is declared as ", element_type(declared.type_code),
+           ", but the graph gives ", type);
+  }
+  builder.set_origin({declared.name}, declared.name);
+  return bits_of(type) < 8 ? pack_codes(builder, output.value, bits_of(type)) : output.value;
+}
+
+Graph import_model(const OnnxModel& model, const ImportOptions& options) {
+  if (model.graph.outputs.empty()) refuse("the model has no outputs");
+  refuse_unsupported_ops(model);
+  Builder builder;
+  Graph graph;
+  InputShapes shapes(model.graph.inputs, options);
+  Data inputs;
+  for (const Declaration& input : model.graph.inputs) {
+    try {
+      if (!input.is_tensor) refuse("only tensors are supported, not sequences, maps or optionals");
+      const ElementType type = element_type(input.type_code);
+      graph.inputs.push_back(spec_of(input.name, type, shapes.shape_of(input)));
+      inputs.push_back(add_input(builder, input.name, type, graph.inputs.back().shape));
+    } catch (const UserError& error) {
+      refuse("the input '", input.name, "': ", error.what());
+    }
+  }
+  const Data outputs = translate(builder, model, inputs);
+  Values results;
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    const Declaration& declared = model.graph.outputs[k];
+    results.push_back(as_output(builder, declared, outputs[k]));
+    graph.outputs.push_back(spec_of(declared.name, outputs[k].type(), outputs[k].value.shape()));
+  }
+  graph.main = builder.end_region(results);
+  return graph;
+}
+
+}  // namespace
+
+Graph import_onnx(const std::string& path, const ImportOptions& options) {
+  return import_model(read_model(path), options);
+}
+
+Graph import_onnx_text(const std::string& text, const ImportOptions& options) {
+  return import_model(read_model_text(text), options);
+}
+
+}  // namespace tecc

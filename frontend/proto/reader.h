@@ -1,0 +1,20 @@
+// From protobuf to the structs of onnx_model.h.
+#pragma once
+
+#include "frontend/onnx_model.h"
+
+namespace onnx {
+class AttributeProto;
+class FunctionProto;
+}  // namespace onnx
+
+namespace tecc {
+
+OnnxModel read_model(const std::string& path);
+OnnxModel read_model_text(const std::string& text);
+
+/// For the parts of libonnx's schemas.
+OnnxAttribute read_attribute(onnx::AttributeProto proto);
+OnnxFunction read_function(onnx::FunctionProto proto);
+
+}  // namespace tecc

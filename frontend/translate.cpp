@@ -1,0 +1,293 @@
+#include "frontend/translate.h"
+
+#include <algorithm>
+#include <climits>
+#include <unordered_map>
+
+#include "frontend/importers.h"
+#include "frontend/proto/schema.h"
+
+namespace tecc {
+namespace {
+
+// Limits on what nested functions and unrolled loops may expand to.
+constexpr int kMostNesting = 100;
+constexpr int64_t kMostNodes = 2'000'000;
+constexpr size_t kMostNamesListed = 10;
+
+const OnnxFunction* local_function(const OnnxModel& model, const OnnxNode& node) {
+  // A plugin's importer takes the place of a model's own definition of the op.
+  if (find_importer(node.domain, node.op) != nullptr) return nullptr;
+  const auto found = model.functions.find({node.domain, node.op, node.overload});
+  return found == model.functions.end() ? nullptr : &found->second;
+}
+
+/// A function need not repeat the opsets of its model.
+int opset_of(const OnnxModel& model, const Opsets& own, const std::string& domain) {
+  for (const Opsets* opsets : {&own, &model.opsets}) {
+    if (opsets->contains(domain)) return opsets->at(domain);
+  }
+  if (domain.empty()) refuse("the model names no opset for ONNX's default domain");
+  return 1;
+}
+
+const Formal& formal_at(const std::vector<Formal>& formals, size_t number) {
+  return formals[std::min(number, formals.size() - 1)];
+}
+
+/// Refuses a node that its schema does not describe, such as one of a newer version of the op.
+void check_signature(const Schema& schema, const OnnxNode& node, const OnnxAttributes& attributes) {
+  if (node.inputs.size() > schema.most_inputs || node.outputs.size() > schema.most_outputs) {
+    refuse("version ", schema.since_version, " of the op has at most ", schema.most_inputs,
+           " inputs and ", schema.most_outputs, " outputs");
+  }
+  for (const auto& [name, value] : attributes) {
+    if (!schema.attributes.contains(name) && !name.starts_with("__")) {
+      refuse("version ", schema.since_version, " of the op has no attribute '", name, "'");
+    }
+  }
+}
+
+/// The element type of each type variable. Codes are kept from ops that would take them for u8.
+std::map<std::string, ElementType> bind_types(const Schema* schema, const Data& inputs) {
+  std::map<std::string, ElementType> bound;
+  for (size_t number = 0; number < inputs.size(); ++number) {
+    if (!inputs[number].is_tensor()) continue;
+    const ElementType type = inputs[number].type();
+    const Formal* formal = schema == nullptr ? nullptr : &formal_at(schema->inputs, number);
+    const bool is_listed = formal != nullptr && formal->types.contains(cat("tensor(", type, ")"));
+    if (type.coding != Coding::kNone && !is_listed) refuse("the op is not defined on ", type);
+    if (formal == nullptr || formal->type_variable.empty()) continue;
+    // A formal with one type has no variable, and importers accept other widths of it.
+    if (formal->type_variable.starts_with("tensor(")) continue;
+    const ElementType first = bound.emplace(formal->type_variable, type).first->second;
+    if (first != type) refuse("the input '", formal->name, "' is ", type, " and must be ", first);
+  }
+  return bound;
+}
+
+struct Translation {
+  Builder& builder;
+  const OnnxModel& model;
+  int64_t nodes_imported = 0;
+};
+
+/// The names of one graph or one call of a function.
+class NameScope final : public Surroundings {
+ public:
+  /// What a function's body has from its call.
+  struct Call {
+    const Opsets* opsets;
+    OnnxAttributes attributes;
+    std::string origin;
+    bool nodes_are_visible = true;  ///< false in the functions that define standard ops
+  };
+
+  NameScope(Translation& translation, const Call& call) : translation_(translation), call_(call) {}
+
+  const Datum& lookup(const std::string& name) const override {
+    for (const NameScope* scope = this; scope != nullptr; scope = scope->parent_) {
+      const auto found = scope->values_.find(name);
+      if (found != scope->values_.end()) return found->second;
+    }
+    refuse("no node, input or initializer defines the value '", name, "'");
+  }
+
+  Data import_subgraph(const OnnxGraph& graph, const Data& arguments,
+                       std::optional<Index> trip) const override {
+    if (arguments.size() != graph.inputs.size()) {
+      refuse("a subgraph takes ", graph.inputs.size(), " inputs, and gets ", arguments.size());
+    }
+    NameScope inner = nested(call_);
+    inner.parent_ = this;
+    if (trip) inner.trips_.push_back(*trip);
+    Data outputs = inner.import_graph(graph, arguments);
+    restore_origin();
+    return outputs;
+  }
+
+  Indices trips() const override { return trips_; }
+
+  Data import_graph(const OnnxGraph& graph, const Data& arguments) {
+    for (size_t k = 0; k < graph.inputs.size(); ++k) {
+      values_[graph.inputs[k].name] = k < arguments.size() ? arguments[k] : Datum();
+    }
+    for (const auto& [name, tensor] : graph.initializers) {
+      builder().set_origin({}, name);
+      values_[name] = constant_datum(builder(), tensor);
+    }
+    for (const OnnxNode& node : graph.nodes) import_node(node);
+    Data outputs;
+    for (const Declaration& output : graph.outputs) outputs.push_back(lookup(output.name));
+    return outputs;
+  }
+
+ private:
+  Builder& builder() const { return translation_.builder; }
+
+  NameScope nested(const Call& call) const {
+    if (depth_ == kMostNesting) {
+      refuse("functions and subgraphs are recursive, or nest more than ", kMostNesting, " deep");
+    }
+    NameScope inner(translation_, call);
+    inner.depth_ = depth_ + 1;
+    inner.trips_ = trips_;
+    return inner;
+  }
+
+  std::string origin() const {
+    if (!call_.nodes_are_visible) return call_.origin;
+    return call_.origin.empty() ? current_->name : cat(call_.origin, "/", current_->name);
+  }
+
+  void restore_origin() const { builder().set_origin({origin()}, current_->outputs.at(0)); }
+
+  /// An error names the innermost node that the user can see.
+  struct NodeError : UserError {
+    using UserError::UserError;
+  };
+
+  void import_node(const OnnxNode& node) {
+    current_ = &node;
+    Data inputs;
+    const auto fail = [&](std::string_view reason) {
+      if (!call_.nodes_are_visible) refuse(reason);
+      const std::string given = inputs.empty() ? "" : cat(" of ", join(inputs));
+      throw NodeError(cat("the node '", origin(), "' (", node.op, given, "): ", reason));
+    };
+    try {
+      if (++translation_.nodes_imported > kMostNodes) {
+        refuse("the model expands to more than ", kMostNodes, " nodes");
+      }
+      for (const std::string& name : node.inputs) {
+        inputs.push_back(name.empty() ? Datum() : lookup(name));
+      }
+      restore_origin();
+      define_outputs(node, outputs_of(node, inputs));
+    } catch (const NodeError&) {
+      throw;
+    } catch (const UserError& error) {
+      fail(error.what());
+    } catch (const std::out_of_range&) {
+      fail("an input has too few axes, or a list has too few entries");
+    }
+  }
+
+  void define_outputs(const OnnxNode& node, Data outputs) {
+    for (size_t k = 0; k < node.outputs.size(); ++k) {
+      if (node.outputs[k].empty()) continue;
+      if (k >= outputs.size()) refuse("output ", k, " is not supported");
+      if (outputs[k].is_tensor() && outputs[k].value.rank() > kMostAxes) {
+        refuse("a tensor may have at most ", kMostAxes, " axes");
+      }
+      values_[node.outputs[k]] = std::move(outputs[k]);
+    }
+  }
+
+  OnnxAttributes resolved_attributes(const OnnxNode& node) const {
+    OnnxAttributes attributes;
+    for (const auto& [name, value] : node.attributes) {
+      const auto* reference = std::get_if<AttributeReference>(&value);
+      if (reference == nullptr) {
+        attributes.emplace(name, value);
+      } else if (call_.attributes.contains(reference->name)) {
+        attributes.emplace(name, call_.attributes.at(reference->name));
+      }
+    }
+    return attributes;
+  }
+
+  Data outputs_of(const OnnxNode& node, const Data& inputs) const {
+    OnnxAttributes attributes = resolved_attributes(node);
+    if (const OnnxFunction* function = local_function(translation_.model, node)) {
+      return call(*function, std::move(attributes), inputs, true);
+    }
+    const int opset = opset_of(translation_.model, *call_.opsets, node.domain);
+    if (!is_supported(node.domain, node.op, opset)) refuse("the op ", node.op, " is not supported");
+    const Schema* schema = find_schema(node.domain, node.op, opset);
+    // Exporters have written some ops into opsets from before ONNX had them.
+    if (schema == nullptr) schema = find_schema(node.domain, node.op, INT_MAX);
+    if (schema != nullptr) check_signature(*schema, node, attributes);
+    const auto types = bind_types(schema, inputs);
+
+    const Importer* importer = find_importer(node.domain, node.op);
+    if (importer == nullptr) return expand(*schema, node, attributes, inputs, opset);
+    const OnnxOp op(builder(), {node, attributes, inputs, schema, opset, *this});
+    Data outputs = importer->import(op).data;
+    if (schema == nullptr) op.refuse_unread();
+    for (size_t k = 0; schema != nullptr && k < outputs.size(); ++k) {
+      const auto bound = types.find(formal_at(schema->outputs, k).type_variable);
+      if (bound != types.end()) outputs[k].coding = bound->second.coding;
+    }
+    return outputs;
+  }
+
+  Data expand(const Schema& schema, const OnnxNode& node, const OnnxAttributes& attributes,
+              const Data& inputs, int opset) const {
+    std::vector<std::optional<ElementType>> types;
+    for (const Datum& input : inputs) {
+      types.push_back(input ? std::optional(input.type()) : std::nullopt);
+    }
+    OnnxFunction function = body_of(schema, node, attributes, types, opset);
+    function.defaults = schema.defaults;
+    std::erase_if(function.body.outputs, [&](const Declaration& output) {
+      return function.body.captures.contains(output.name);  // left out, since it is not wanted
+    });
+    return call(function, attributes, inputs, false);
+  }
+
+  Data call(const OnnxFunction& function, OnnxAttributes attributes, const Data& inputs,
+            bool is_visible) const {
+    if (inputs.size() > function.body.inputs.size()) refuse("the function has fewer inputs");
+    attributes.insert(function.defaults.begin(), function.defaults.end());
+    const Call call{&function.opsets, std::move(attributes), origin(), is_visible};
+    return nested(call).import_graph(function.body, inputs);
+  }
+
+  Translation& translation_;
+  const Call& call_;
+  const NameScope* parent_ = nullptr;
+  const OnnxNode* current_ = nullptr;
+  int depth_ = 0;
+  Indices trips_;
+  std::unordered_map<std::string, Datum> values_;
+};
+
+}  // namespace
+
+void refuse_unsupported_ops(const OnnxModel& model) {
+  std::map<std::string, std::vector<std::string>> nodes_by_op;
+  std::set<const OnnxFunction*> called;
+  std::vector<std::pair<const OnnxGraph*, const Opsets*>> pending{{&model.graph, &model.opsets}};
+  while (!pending.empty()) {
+    const auto [graph, opsets] = pending.back();
+    pending.pop_back();
+    for (const OnnxNode& node : graph->nodes) {
+      for (const OnnxGraph* subgraph : subgraphs_of(node)) pending.emplace_back(subgraph, opsets);
+      if (const OnnxFunction* function = local_function(model, node)) {
+        if (called.insert(function).second)
+          pending.emplace_back(&function->body, &function->opsets);
+      } else if (!is_supported(node.domain, node.op, opset_of(model, *opsets, node.domain))) {
+        const std::string op = node.domain.empty() ? node.op : cat(node.domain, ".", node.op);
+        nodes_by_op[op].push_back(cat("'", node.name, "'"));
+      }
+    }
+  }
+  if (nodes_by_op.empty()) return;
+  std::string message = "the model has unsupported ops:";
+  for (auto& [op, names] : nodes_by_op) {
+    const size_t count = names.size();
+    names.resize(std::min(count, kMostNamesListed));
+    message += cat("\n  ", op, " at ", join(names));
+    if (count > names.size()) message += cat(" and ", count - names.size(), " more nodes");
+  }
+  refuse(message);
+}
+
+Data translate(Builder& builder, const OnnxModel& model, const Data& inputs) {
+  Translation translation{builder, model};
+  const NameScope::Call main{&model.opsets};
+  return NameScope(translation, main).import_graph(model.graph, inputs);
+}
+
+}  // namespace tecc
