@@ -2,20 +2,18 @@
 
 #include <dlfcn.h>
 
-#include <string>
-
 namespace tecc::run {
 
 // The path is made absolute, since dlopen would search the system's folders for a bare name.
 Library::Library(const std::filesystem::path& path)
     : path_(path), handle_(dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW), dlclose) {
-  if (!handle_) throw UserError(std::string("cannot load the library: ") + dlerror());
+  if (!handle_) refuse("cannot load the library: ", dlerror());
 
   signature_ = find<decltype(model_get_signature)>("model_get_signature")();
   if (!signature_) throw std::bad_alloc();
   if (signature_->abi_version != MODEL_ABI_VERSION) {
-    throw UserError(path.string() + " has ABI version " + std::to_string(signature_->abi_version) +
-                    ", and this program reads version " + std::to_string(MODEL_ABI_VERSION));
+    refuse(path.string(), " has ABI version ", signature_->abi_version,
+           ", and this program reads version ", MODEL_ABI_VERSION);
   }
 
   const auto bind = [this]<typename Function>(Function*& pointer, const char* name) {
@@ -39,13 +37,13 @@ Library::~Library() {
 void* Library::address_of(const char* name) const {
   void* address = dlsym(handle_.get(), name);
   if (!address) {
-    throw UserError(path_.string() + " is not a model compiled by tecc: it has no " + name);
+    refuse(path_.string(), " is not a model compiled by tecc: it has no ", name);
   }
   return address;
 }
 
 void Library::check(int32_t status) const {
-  if (status != MODEL_OK) throw UserError(last_error());
+  if (status != MODEL_OK) refuse(last_error());
 }
 
 Context make_context(const Library& library, model_context_options options) {

@@ -2,17 +2,11 @@
 
 #include <filesystem>
 #include <memory>
-#include <stdexcept>
 
 #include "runtime/model_abi.h"
+#include "tecc/error.h"
 
 namespace tecc::run {
-
-// Something that the user gave cannot be used: the message says why.
-class UserError : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
 
 // A compiled model, opened with dlopen. Each pointer is the ABI's function of the same name.
 class Library {

@@ -1,0 +1,157 @@
+#include "tools/run/command.h"
+
+#include <format>
+#include <iostream>
+
+#include "tools/run/compare.h"
+#include "tools/run/npy.h"
+#include "tools/run/profile.h"
+#include "tools/run/runner.h"
+
+namespace tecc::run {
+namespace {
+
+bool is_cuda(const Library& library) {
+  return library.signature().device_type == MODEL_DEVICE_CUDA;
+}
+
+void print_infos(std::string_view role, TensorInfos infos) {
+  for (const model_tensor_info& info : infos) {
+    std::vector<std::string> dims;
+    for (const model_dim& dim : std::span(info.dims, info.ndim)) {
+      if (dim.size >= 0) {
+        dims.push_back(cat(dim.size));
+      } else if (dim.max == INT64_MAX) {
+        dims.emplace_back(dim.name);
+      } else {
+        dims.push_back(cat(dim.name, '=', dim.min, ':', dim.max));
+      }
+    }
+    std::cout << cat(role, ' ', info.name, ": ", info.type_name, dims, '\n');
+  }
+}
+
+void print_signature(const Library& library) {
+  const model_signature& model = library.signature();
+  std::cout << cat(is_cuda(library) ? "cuda" : "cpu", " model for ", model.arch, ", precision ",
+                   model.precision, ", ABI version ", model.abi_version, '\n');
+  print_infos("input ", inputs_of(model));
+  print_infos("output", outputs_of(model));
+}
+
+// The first few values.
+std::string preview(const Tensor& tensor) {
+  constexpr int64_t kShown = 4;
+  std::vector<std::string> values;
+  for (int64_t i = 0; i < std::min(tensor.size(), kShown); ++i) {
+    values.push_back(element_text(tensor, i));
+  }
+  if (tensor.size() > kShown) values.emplace_back("...");
+  return cat(values);
+}
+
+std::vector<Tensor> gather_inputs(const Command& command, TensorInfos infos) {
+  const SomeTensors given = read_tensors(command.inputs, infos, "input");
+  std::vector<Tensor> inputs = complete_inputs(given, infos, command.sizes, command.seed);
+  for (size_t i = 0; i < infos.size(); ++i) {
+    std::cout << cat("input  ", infos[i].name, inputs[i].dims(),
+                     given[i] ? "" : cat(": random, seed ", command.seed), '\n');
+  }
+  return inputs;
+}
+
+bool report_outputs(const Command& command, const model_signature& model,
+                    const std::vector<Tensor>& outputs, const SomeTensors& expected) {
+  bool all_match = true;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    std::string remark = preview(outputs[i]);
+    if (expected[i]) {
+      const double tolerance =
+          command.tolerance.value_or(default_tolerance(model.precision, outputs[i].dtype()));
+      const Verdict verdict = compare(outputs[i], *expected[i], tolerance);
+      remark = cat(verdict.matches ? "matches, " : "DIFFERS: ", verdict.detail);
+      all_match &= verdict.matches;
+    }
+    std::cout << cat("output ", model.outputs[i].name, outputs[i].dims(), ": ", remark, '\n');
+  }
+  return all_match;
+}
+
+// Files are numbered, since a tensor's name need not be a safe file name.
+void save(const std::filesystem::path& folder, std::string_view role,
+          const std::vector<Tensor>& tensors) {
+  std::filesystem::create_directories(folder);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    write_file(folder / cat(role, '_', i, ".npy"), format_npy(tensors[i]));
+  }
+}
+
+void print_time(Runner& runner, const Command& command, bool on_gpu) {
+  std::vector<double> times;
+  measure(runner, command.runs, [&](double seconds) { times.push_back(1000 * seconds); });
+  std::cout << std::format("time: median {:.4g} ms, p99 {:.4g} ms, min {:.4g} ms, over {} runs{}\n",
+                           quantile(times, 0.5), quantile(times, 0.99), quantile(times, 0),
+                           times.size(), on_gpu ? ", with the copies to and from the GPU" : "");
+}
+
+void print_profile(Runner& runner, const Command& command, bool on_gpu) {
+  Profile profile;
+  measure(runner, command.runs, [&](double) { profile.add_run(runner.profile()); });
+  if (!command.trace.empty()) write_file(command.trace, chrome_trace(runner.profile()));
+  if (!command.profile) return;
+
+  Ceilings ceilings = command.ceilings;
+  if (!on_gpu && (ceilings.gflops == 0 || ceilings.gbps == 0)) {
+    const Ceilings measured = measure_cpu_ceilings(command.threads);
+    if (ceilings.gflops == 0) ceilings.gflops = measured.gflops;
+    if (ceilings.gbps == 0) ceilings.gbps = measured.gbps;
+  }
+  std::cout << '\n' << profile.table(ceilings);
+  if (ceilings.gflops > 0 || ceilings.gbps > 0) {
+    std::cout << std::format("ceilings: {:.0f} GFLOP/s, and {:.0f} GB/s from main memory\n",
+                             ceilings.gflops, ceilings.gbps);
+  }
+}
+
+void expand_data_set(Command& command, const model_signature& model) {
+  command.inputs = data_set_files(command.data_set, "input");
+  command.expected = data_set_files(command.data_set, "output");
+  if (command.inputs.size() != model.input_count) {
+    refuse("the model has ", model.input_count, " inputs, and ", command.data_set, " has ",
+           command.inputs.size(), " files input_N.pb");
+  }
+}
+
+}  // namespace
+
+bool execute(Command command) {
+  const Library library(command.library);
+  const model_signature& model = library.signature();
+  if (!command.runs_model) {
+    print_signature(library);
+    return true;
+  }
+
+  if (!command.data_set.empty()) expand_data_set(command, model);
+  const std::vector<Tensor> inputs = gather_inputs(command, inputs_of(model));
+  const SomeTensors expected = read_tensors(command.expected, outputs_of(model), "output");
+  model_context_options options = {.threads = command.threads, .device_id = command.device};
+  bool all_match = true;
+  {
+    Runner runner(library, inputs, options);
+    all_match = report_outputs(command, model, runner.outputs(), expected);
+    if (!command.save_folder.empty()) {
+      save(command.save_folder, "input", inputs);
+      save(command.save_folder, "output", runner.outputs());
+    }
+    if (command.time) print_time(runner, command, is_cuda(library));
+  }
+  if (command.profile || !command.trace.empty()) {
+    options.flags = MODEL_CONTEXT_PROFILE;
+    Runner profiled(library, inputs, options);
+    print_profile(profiled, command, is_cuda(library));
+  }
+  return all_match;
+}
+
+}  // namespace tecc::run
