@@ -104,7 +104,9 @@ class CompiledModel:
     def run_all(self, *calls, simulator_flags=()):
         """Makes the calls, each a list of inputs, in one process. Gives each one's outputs."""
         exchange = self._folder / "calls.pickle"
-        exchange.write_bytes(pickle.dumps([[encode_tensor(array) for array in call] for call in calls]))
+        exchange.write_bytes(
+            pickle.dumps([[encode_tensor(array) for array in call] for call in calls])
+        )
         counters = self._folder / "launches.json"
         caller = [sys.executable, "-I", "-S", Path(__file__).with_name("caller.py")]
         simulator = launcher(self.target, "--report", counters, *simulator_flags)

@@ -28,6 +28,7 @@ tecc_add_gtest(runtime_test
   LIBRARIES tecc_model_library dlpack::dlpack)
 target_compile_definitions(runtime_test PRIVATE "TECC_TEST_PROGRAMS=\"${programs}\"")
 add_dependencies(runtime_test runtime_test_programs)
+# test_cuda.py runs the rest, under tecc-sim.
 set_tests_properties(runtime_test PROPERTIES ENVIRONMENT "GTEST_FILTER=-Cuda*")
 
 add_executable(runtime_stress callers/stress.c)
@@ -41,6 +42,9 @@ add_library(runtime_every_call OBJECT callers/every_call.c)
 if(NOT CUDAToolkit_FOUND)
   return()
 endif()
+
+target_sources(runtime_test PRIVATE cuda_test.cpp)
+target_link_libraries(runtime_test PRIVATE CUDA::toolkit)
 
 add_executable(driver_declarations_test driver_declarations_test.c)
 target_link_libraries(driver_declarations_test PRIVATE CUDA::toolkit dl)

@@ -1,4 +1,4 @@
-// What both targets must do alike. ctest runs the cuda instances under tecc-sim.
+// What both targets must do alike. test_cuda.py runs the cuda instances under tecc-sim.
 #include <dlpack/dlpack.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -254,9 +254,9 @@ TEST_P(Abi, OptionsMayGrow) {
   EXPECT_EQ(context, nullptr);
   options.known.struct_size = 0;
   EXPECT_EQ(lookup_.context_create(&options.known, &context), MODEL_INVALID_ARGUMENT);
-  EXPECT_THROW(run::make_context(lookup_, {.threads = -1}), run::UserError);
-  EXPECT_THROW(run::make_context(lookup_, {.flags = 2}), run::UserError);
-  EXPECT_THROW(run::make_context(lookup_, {.device_id = 99}), run::UserError);
+  EXPECT_THROW(run::make_context(lookup_, {.threads = -1}), UserError);
+  EXPECT_THROW(run::make_context(lookup_, {.flags = 2}), UserError);
+  EXPECT_THROW(run::make_context(lookup_, {.device_id = 99}), UserError);
 }
 
 TEST_P(Abi, ProfilesTheLatestRun) {
