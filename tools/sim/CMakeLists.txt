@@ -30,8 +30,11 @@ target_link_options(tecc_sim_driver PRIVATE
   "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/driver/exports.map")
 target_link_libraries(tecc_sim_driver PRIVATE nlohmann_json::nlohmann_json)
 
-add_executable(tecc-sim launcher/main.cpp launcher/report.cpp)
-target_link_libraries(tecc-sim PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_library(tecc_sim_report STATIC launcher/report.cpp)
+target_link_libraries(tecc_sim_report PUBLIC nlohmann_json::nlohmann_json)
+
+add_executable(tecc-sim launcher/main.cpp)
+target_link_libraries(tecc-sim PRIVATE tecc_sim_report CLI11::CLI11 ${CMAKE_DL_LIBS})
 add_dependencies(tecc-sim tecc_sim_driver)
 
 if(TECC_SIM_AVX2)

@@ -71,6 +71,12 @@ uint32_t funnel_shift(uint32_t low, uint32_t high, uint32_t by) {
   return kLeft ? (both << amount) >> 32 : both >> amount;
 }
 
+template <bool kClamps>
+uint32_t make_mask(uint32_t position, uint32_t length) {
+  return shift_left(low_bits<uint32_t>(kClamps ? length : length % 32),
+                    kClamps ? position : position % 32);
+}
+
 uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selectors) {
   const uint64_t both = uint64_t{high} << 32 | low;
   uint32_t result = 0;
@@ -166,6 +172,10 @@ void finish_word_operation(Decoder& decoder) {
   decoder.take_one_of({"b32"});
   if (decoder.mnemonic() == "lop3") {
     decoder.finish(lanewise<look_up>, kWord, {kWord, kWord, kWord, kWord});
+  } else if (decoder.mnemonic() == "bmsk") {
+    const bool clamps = decoder.take_one_of({"wrap", "clamp"}) == 1;
+    decoder.finish(clamps ? lanewise<make_mask<true>> : lanewise<make_mask<false>>, kWord,
+                   {kWord, kWord});
   } else if (decoder.mnemonic() == "prmt") {
     decoder.finish(lanewise<permute_bytes>, kWord, {kWord, kWord, kWord});
   } else {
@@ -186,7 +196,7 @@ bool decode_bits(Decoder& decoder) {
     finish_shift(decoder, decoder.take_type());
   } else if (decoder.is_any({"popc", "clz", "bfind"})) {
     finish_count(decoder, decoder.take_type());
-  } else if (decoder.is_any({"lop3", "prmt", "shf"})) {
+  } else if (decoder.is_any({"lop3", "bmsk", "prmt", "shf"})) {
     finish_word_operation(decoder);
   } else {
     return false;

@@ -1,5 +1,6 @@
 // tecc-sim: runs a command with the stand-in driver first on its library path.
 
+#include <dlfcn.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -37,6 +38,27 @@ struct Options {
   std::vector<std::string> command;
 };
 
+fs::path find_stand_in() {
+  const fs::path prefix = fs::canonical("/proc/self/exe").parent_path().parent_path();
+  const fs::path library = prefix / "lib/tecc/sim/libcuda.so.1";
+  if (!fs::exists(library)) {
+    throw std::runtime_error("the stand-in driver " + library.string() + " is missing");
+  }
+#ifdef TECC_SIM_NEEDS_AVX2
+  if (!__builtin_cpu_supports("x86-64-v3")) {
+    throw std::runtime_error(
+        "this build needs a processor with AVX2; configure with -DTECC_SIM_AVX2=OFF");
+  }
+#endif
+  return library;
+}
+
+bool is_driver_call(const std::string& name) {
+  void* library = dlopen(find_stand_in().c_str(), RTLD_LAZY);
+  return library != nullptr && (dlsym(library, name.c_str()) != nullptr ||
+                                dlsym(library, (name + "_v2").c_str()) != nullptr);
+}
+
 void parse_driver_version(const std::string& argument, Options& options) {
   const std::vector<std::string> parts = CLI::detail::split(argument, '.');
   unsigned major = 0;
@@ -52,7 +74,10 @@ void parse_failure(const std::string& argument, Options& options) {
   std::string count = argument;
   if (argument.starts_with("cu")) {
     const size_t colon = argument.find(':');
-    options.failing_call = argument.substr(0, colon);
+    options.failing_call = argument.substr(0, std::min(colon, argument.find('_')));
+    if (!is_driver_call(options.failing_call)) {
+      throw CLI::ValidationError("--fail", "the stand-in driver has no " + options.failing_call);
+    }
     count = colon == std::string::npos ? "1" : argument.substr(colon + 1);
   }
   if (!CLI::detail::lexical_cast(count, options.failing_count) || options.failing_count == 0) {
@@ -104,29 +129,13 @@ class Journal {
   std::string path_;
 };
 
-fs::path find_stand_in() {
-  const fs::path folder =
-      fs::canonical("/proc/self/exe").parent_path().parent_path() / "lib/tecc/sim";
-  if (!fs::exists(folder / "libcuda.so.1")) {
-    throw std::runtime_error("the stand-in driver " + (folder / "libcuda.so.1").string() +
-                             " is missing");
-  }
-#ifdef TECC_SIM_NEEDS_AVX2
-  if (!__builtin_cpu_supports("x86-64-v3")) {
-    throw std::runtime_error(
-        "this build needs a processor with AVX2; configure with -DTECC_SIM_AVX2=OFF");
-  }
-#endif
-  return folder;
-}
-
 void export_settings(const Options& options, const Journal& journal) {
   const auto set = [](const char* name, const std::string& value) {
     setenv(name, value.c_str(), 1);
   };
   constexpr const char* kLibraryPath = "LD_LIBRARY_PATH";
   const char* others = std::getenv(kLibraryPath);
-  set(kLibraryPath, find_stand_in().string() +
+  set(kLibraryPath, find_stand_in().parent_path().string() +
                         (others != nullptr && *others != '\0' ? std::string(":") + others : ""));
   set(kDevicesVariable, CLI::detail::join(options.devices));
   set(kDriverVariable, std::to_string(options.driver_version));
