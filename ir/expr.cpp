@@ -63,7 +63,7 @@ const Buffer* make_buffer(std::string name, DType type, Scope scope, Index size)
 }
 
 Expr make_expr(ExprNode node) {
-  if (const Expr simpler = simplify(node)) return simpler;
+  if (const Expr simpler = simplify(node); simpler.exists()) return simpler;
   static auto* const table = new std::unordered_set<ExprNode, NodeHash, NodesEqual>;
   return Expr(*table->insert(std::move(node)).first);
 }

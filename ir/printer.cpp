@@ -15,7 +15,9 @@ std::string print_scalar(DType type, Scalar value) {
 
 class GraphPrinter {
  public:
-  explicit GraphPrinter(bool for_identity) : for_identity_(for_identity), exprs_(for_identity) {}
+  explicit GraphPrinter(bool for_identity)
+      : for_identity_(for_identity),
+        exprs_(for_identity ? Naming::kSymbolsById : Naming::kByName) {}
 
   std::string print_attributes(const Node& node) {
     std::string text;
@@ -105,12 +107,19 @@ class GraphPrinter {
 
 std::string ExprPrinter::print_leaf(const Atom* leaf) {
   const bool is_variable = leaf->kind == AtomKind::kVariable;
-  if (symbols_by_id_ && !is_variable) return cat("#", leaf->id);
+  if (naming_ != Naming::kByName && !is_variable) return cat("#", leaf->id);
   const bool is_new = !names_.contains(leaf);
-  std::string name = names_.name_of(leaf, leaf->name);
+  std::string name = names_.name_of(leaf, naming_ == Naming::kAnonymous ? "v" : leaf->name);
   if (is_new && is_variable) return cat(name, "<", print(leaf->operands[0]), ">");
   if (!is_new || (leaf->range.min == 0 && leaf->range.max == kUnbounded)) return name;
   return cat(name, "<", leaf->range.min, ":", leaf->range.max, ">");
+}
+
+std::string ExprPrinter::print(const Buffer* buffer) {
+  const bool is_new = !names_.contains(buffer);
+  const std::string name =
+      names_.name_of(buffer, naming_ == Naming::kAnonymous ? "b" : buffer->name);
+  return is_new ? cat(name, ":", buffer->type) : name;
 }
 
 std::string ExprPrinter::print(Index index) {
@@ -141,6 +150,7 @@ std::string ExprPrinter::print_shared(Expr expr) {
 }
 
 std::string ExprPrinter::print_node(Expr expr) {
+  const std::string buffer = expr->buffer != nullptr ? print(expr->buffer) : "";
   const std::string indices = cat("[", print(expr->indices), "]");
   std::vector<std::string> texts;
   for (const Expr operand : expr->operands) texts.push_back(print_shared(operand));
@@ -159,8 +169,8 @@ std::string ExprPrinter::print_node(Expr expr) {
     case ExprKind::kLet: return cat("let", indices, operands);
     case ExprKind::kReduce: return cat("reduce:", function, indices, operands);
     case ExprKind::kFault: return cat("fault:", expr.type(), "(", c_string(expr->text), ")");
-    case ExprKind::kLoad: return name_of(expr->buffer) + indices;
-    case ExprKind::kAddress: return cat("&", name_of(expr->buffer), indices);
+    case ExprKind::kLoad: return buffer + indices;
+    case ExprKind::kAddress: return cat("&", buffer, indices);
     case ExprKind::kIntrinsic: return expr->text + operands;
     case ExprKind::kSplat: return "splat" + operands;
     case ExprKind::kPerLane: return cat("per_lane", indices, operands);

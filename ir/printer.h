@@ -14,24 +14,29 @@ std::string print_graph(const Graph& graph);
 /// A text that is equal for two nodes exactly when they are known to give the same results.
 std::string identity_text(const Node& node);
 
+enum class Naming : uint8_t {
+  kByName,
+  kSymbolsById,  // two symbols of one name stay apart across texts
+  kAnonymous,    // likewise, and variables and buffers are just numbered
+};
+
 /// Prints indices and expressions, keeping one name for each symbol, variable and buffer.
-/// A variable shows its extent, and a symbol any unusual bounds, when it first appears.
+/// At first sight a variable shows its extent, a symbol any unusual bounds, a buffer its type.
 class ExprPrinter {
  public:
-  /// With `symbols_by_id`, symbols of one name cannot be taken for one another between texts.
-  explicit ExprPrinter(bool symbols_by_id = false) : symbols_by_id_(symbols_by_id) {}
+  explicit ExprPrinter(Naming naming = Naming::kByName) : naming_(naming) {}
 
   std::string print(Index index);
   std::string print(const Indices& indices);
   std::string print(Expr expr);
-  const std::string& name_of(const Buffer* buffer) { return names_.name_of(buffer, buffer->name); }
+  std::string print(const Buffer* buffer);
 
  private:
   std::string print_leaf(const Atom* leaf);
   std::string print_shared(Expr expr);
   std::string print_node(Expr expr);
 
-  bool symbols_by_id_;
+  Naming naming_;
   NameTable names_;
   std::unordered_map<const ExprNode*, int> uses_;
   std::unordered_map<const ExprNode*, size_t> labels_;

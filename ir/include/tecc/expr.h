@@ -87,7 +87,8 @@ class Expr {
   explicit Expr(const ExprNode& node) : node_(&node) {}
 
   DType type() const;
-  explicit operator bool() const { return node_ != nullptr; }
+  /// False for a default-constructed expression. (`!` and `&&` build expressions.)
+  bool exists() const { return node_ != nullptr; }
   const ExprNode* operator->() const { return node_; }
   const ExprNode* get() const { return node_; }
   /// Identity, not a comparison of values: for that, see `equal`.

@@ -1,0 +1,54 @@
+// What the pipeline needs of a target.
+#pragma once
+
+#include "codegen/expr_writer.h"
+#include "ir/program.h"
+#include "ir/strategy.h"
+#include "ir/sweeps.h"
+
+namespace tecc {
+
+/// A file of the generated project. Those that end in .c or .S go into the library.
+struct SourceFile {
+  std::string name;
+  std::string text;
+};
+
+/// How the host function calls one kernel.
+struct KernelCall {
+  /// The sizes that follow the arguments in the runtime's launch function.
+  Indices geometry;
+  /// For the report, such as the registers that it uses.
+  std::map<std::string, int64_t> facts;
+};
+
+/// A program's kernels, ready to be packaged.
+struct DeviceCode {
+  std::vector<SourceFile> files;
+  std::vector<KernelCall> calls;  // by kernel
+  FaultTable faults;
+  /// C for the host file: definitions at its top, and initialisers of the `tecc_program`.
+  std::string declarations;
+  std::vector<std::string> program_fields;
+  std::vector<std::string> kernel_c_flags;  // for the .c files among `files`
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual const Target& target() const = 0;
+  /// For people: what the library will run on.
+  virtual std::string hardware() const = 0;
+  virtual void register_implementations(Registry& registry) const = 0;
+  virtual void lower_sweeps(KernelBuilder& kernel, const Sweeps& sweeps) const = 0;
+  virtual DeviceCode generate(const std::vector<Kernel>& kernels) const = 0;
+};
+
+/// `archs` and `precision` are the user's, and may be empty. Both refuse what they cannot serve.
+std::unique_ptr<Backend> make_cpu_backend(const std::vector<std::string>& archs,
+                                          std::optional<Precision> precision);
+std::unique_ptr<Backend> make_cuda_backend(const std::vector<std::string>& archs,
+                                           std::optional<Precision> precision);
+
+}  // namespace tecc

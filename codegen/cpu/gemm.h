@@ -1,0 +1,44 @@
+// The blocked matrix product under matmul and convolution.
+//
+// A task is a block of rows times a block of columns. It walks the depth in slabs whose panel of
+// b stays in the L1 cache while the block of a streams from L2, and ends with the epilogue.
+#pragma once
+
+#include "codegen/cpu/register_tile.h"
+#include "codegen/matrix_forms.h"
+
+namespace tecc::cpu {
+
+struct GemmBlocking {
+  TileShape tile;
+  Index block_rows;  // a whole number of tiles
+  int64_t block_panels;
+  int64_t slab_depth;
+
+  static GemmBlocking choose(const GemmSizes& sizes, const Target& target);
+  std::string describe() const;
+};
+
+using BatchElement = std::function<Expr(Index batch, Index row, Index column)>;
+
+struct GemmOperands {
+  /// Read in place if `copy_row` is null.
+  BatchElement a;
+  /// Stores a whole row of a at `offset` in `buffer`.
+  std::function<void(Index batch, Index row, const Buffer* buffer, Index offset)> copy_row;
+  /// One of the two: b as a matrix, or b as `pack_for_gemm` laid it out.
+  BatchElement b;
+  std::function<Expr(const Indices&)> packed_b;
+  std::function<void(Index batch, Index row, Index column, Expr value)> store;
+};
+
+/// Lays out a constant b in the order in which the product reads it.
+Packing pack_for_gemm(const GemmSizes& sizes, const GemmBlocking& blocking, const BatchElement& b);
+
+void build_gemm(KernelBuilder& kernel, const GemmSizes& sizes, const GemmBlocking& blocking,
+                const GemmOperands& operands);
+
+/// Whether `element` is a plain load of floats that lie next to one another along `variable`.
+bool is_contiguous_load(Expr element, Index variable);
+
+}  // namespace tecc::cpu

@@ -1,0 +1,53 @@
+#include "codegen/cpu/processor.h"
+
+#include <unistd.h>
+
+namespace tecc {
+namespace {
+
+std::string native_arch() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("x86-64-v4")) return "x86-64-v4";
+  if (__builtin_cpu_supports("x86-64-v3")) return "x86-64-v3";
+  return __builtin_cpu_supports("x86-64-v2") ? "x86-64-v2" : "x86-64";
+#else
+  return "aarch64";
+#endif
+}
+
+int64_t cache_size(int name, int64_t fallback) {
+  const int64_t bytes = sysconf(name);
+  return bytes > 0 ? bytes : fallback;
+}
+
+}  // namespace
+
+Target cpu_target(const std::string& arch) {
+  if (arch == "native") {
+    Target target = cpu_target(native_arch());
+    target.l1_bytes = cache_size(_SC_LEVEL1_DCACHE_SIZE, target.l1_bytes);
+    target.l2_bytes = cache_size(_SC_LEVEL2_CACHE_SIZE, target.l2_bytes);
+    return target;
+  }
+  Target target{.archs = {arch}};
+  if (arch == "x86-64-v4") {
+    target.lanes = 16;
+    target.vector_registers = 32;
+    target.l2_bytes = 1 << 20;
+    target.features = {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"};
+  } else if (arch == "x86-64-v3") {
+    target.lanes = 8;
+    target.features = {"avx2", "fma", "f16c", "bmi2"};
+  } else if (arch == "x86-64-v2") {
+    target.features = {"sse4.2", "popcnt"};
+  } else if (arch == "aarch64") {
+    target.vector_registers = 32;
+  } else if (arch != "x86-64") {
+    refuse("'", arch,
+           "' is no cpu architecture: give native, x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or "
+           "aarch64");
+  }
+  return target;
+}
+
+}  // namespace tecc

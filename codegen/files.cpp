@@ -1,0 +1,40 @@
+#include "codegen/files.h"
+
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+
+#include "tecc/error.h"
+
+namespace tecc {
+
+TemporaryFolder::TemporaryFolder(const std::filesystem::path& parent) {
+  std::string pattern = std::filesystem::absolute(parent / ".tecc-XXXXXX");
+  if (mkdtemp(pattern.data()) == nullptr)
+    refuse("cannot write to ", parent.string(), ": ", std::strerror(errno));
+  path_ = pattern;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+std::string read_file(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) refuse("cannot read ", path.string(), ": ", std::strerror(errno));
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+void write_file(const std::filesystem::path& path, const std::vector<std::string_view>& pieces) {
+  std::ofstream file(path, std::ios::binary);
+  for (const std::string_view piece : pieces) file.write(piece.data(), std::ssize(piece));
+  file.close();
+  if (!file) refuse("cannot write ", path.string(), ": ", std::strerror(errno));
+}
+
+std::filesystem::path installation_root() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
+}
+
+}  // namespace tecc

@@ -1,0 +1,31 @@
+// Files that appear whole or not at all.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace tecc {
+
+/// A new folder inside `parent`, which is removed with its contents when the object ends.
+class TemporaryFolder {
+ public:
+  explicit TemporaryFolder(const std::filesystem::path& parent);
+  ~TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+/// These refuse with the path and the system's reason.
+std::string read_file(const std::filesystem::path& path);
+void write_file(const std::filesystem::path& path, const std::vector<std::string_view>& pieces);
+
+/// The folder above the one that this program is in, which holds lib/ and share/.
+std::filesystem::path installation_root();
+
+}  // namespace tecc

@@ -1,0 +1,56 @@
+// Matmul and convolution seen as batches of plain matrix products, for any target's kernels.
+#pragma once
+
+#include "ir/ops/ops.h"
+
+namespace tecc {
+
+/// c[batch, row, column] = sum over k of a[batch, row, k] * b[batch, k, column].
+struct GemmSizes {
+  Index batch;
+  Index rows;
+  Index columns;
+  Index depth;
+};
+
+/// Where b is the same for all matrices of a stack, the stack counts as rows of one product.
+class MatmulForm {
+ public:
+  explicit MatmulForm(const Node& matmul);
+
+  GemmSizes sizes() const;
+  Indices a_indices(Index batch, Index row, Index k) const;
+  Indices b_indices(Index batch, Index k, Index column) const;
+  Indices result_indices(Index batch, Index row, Index column) const;
+
+ private:
+  const Node* node_;
+  Shape batch_shape_;  // the leading axes of the result
+  Shape row_shape_;    // the rest but the last
+};
+
+/// Groups are the batch, output pixels the rows, and a window's taps and then channels the depth.
+class ConvForm {
+ public:
+  explicit ConvForm(const Node& conv);
+
+  GemmSizes sizes() const;
+  const ConvGeometry& geometry() const { return geometry_; }
+  const Shape& window() const { return window_; }
+  /// In one group.
+  Index channels() const { return node_->operands[1].dim(1); }
+
+  Indices input_indices(Index group, Index row, const Indices& tap, Index channel) const;
+  /// Whether those indices are in the input, rather than in its padding.
+  Expr is_inside(const Indices& input_indices) const;
+  Indices weight_indices(Index group, Index k, Index column) const;
+  Indices result_indices(Index group, Index row, Index column) const;
+
+ private:
+  const Node* node_;
+  ConvGeometry geometry_;
+  Shape window_;
+  Shape pixel_shape_;  // the image, then the result's spatial axes
+};
+
+}  // namespace tecc

@@ -1,0 +1,82 @@
+#include "codegen/process.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <map>
+
+#include "tecc/error.h"
+
+namespace tecc {
+namespace {
+
+struct Child {
+  const Command* command;
+  int output;  // a file in memory
+};
+
+std::string read_start(int file) {
+  constexpr size_t kMostShown = 4000;
+  std::string text(kMostShown, '\0');
+  text.resize(std::max<ssize_t>(pread(file, text.data(), text.size(), 0), 0));
+  return text;
+}
+
+/// Gives an error number, as posix_spawn does.
+int spawn(const Child& child, const std::filesystem::path& folder, pid_t& id) {
+  std::vector<char*> arguments;
+  for (const std::string& word : *child.command)
+    arguments.push_back(const_cast<char*>(word.c_str()));
+  arguments.push_back(nullptr);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, child.output, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, child.output, STDERR_FILENO);
+  posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
+  const int error = posix_spawnp(&id, arguments[0], &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  return error;
+}
+
+}  // namespace
+
+size_t core_count() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+void run_commands(const std::vector<Command>& commands, const std::filesystem::path& folder) {
+  std::map<pid_t, Child> running;
+  std::string failure;
+  auto next = commands.begin();
+  while (!running.empty() || (next != commands.end() && failure.empty())) {
+    if (next != commands.end() && failure.empty() && running.size() < core_count()) {
+      const Child child{&*next++, memfd_create("output", MFD_CLOEXEC)};
+      pid_t id = 0;
+      if (const int error = spawn(child, folder, id); error != 0) {
+        failure = cat("cannot run '", child.command->front(), "': ", std::strerror(error));
+        close(child.output);
+      } else {
+        running[id] = child;
+      }
+      continue;
+    }
+    int status = 0;
+    const pid_t id = wait(&status);
+    if (id < 0 && errno != EINTR) refuse("cannot wait for the C compiler: ", std::strerror(errno));
+    const auto finished = running.extract(id);
+    if (finished.empty()) continue;
+    const Child& child = finished.mapped();
+    if (status != 0 && failure.empty())
+      failure = cat("'", join(*child.command, " "), "' failed:\n", read_start(child.output));
+    close(child.output);
+  }
+  if (!failure.empty()) refuse(failure);
+}
+
+}  // namespace tecc

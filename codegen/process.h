@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace tecc {
+
+/// A program and its arguments. No shell sees them.
+using Command = std::vector<std::string>;
+
+/// Runs the commands in `folder`, as many at once as there are cores. Refuses with what the first
+/// to fail printed.
+void run_commands(const std::vector<Command>& commands, const std::filesystem::path& folder);
+
+/// The cores that this process may use.
+size_t core_count();
+
+}  // namespace tecc

@@ -1,0 +1,56 @@
+// A model after fusion: kernels, and the steps that the host function takes to run them.
+#pragma once
+
+#include "ir/kernel.h"
+#include "ir/model.h"
+
+namespace tecc {
+
+struct KernelParameters {
+  std::vector<const Buffer*> buffers;
+  Indices symbols;
+  bool raises_faults = false;  // then the fault flag is the last parameter
+};
+
+/// The global buffers and the symbols of `body`, each in order of first use.
+KernelParameters parameters_of(const Block& body);
+
+struct Kernel {
+  std::string name;
+  std::string comment;
+  KernelParameters parameters;  // fixed before loop passes, which may reorder or drop uses
+  Block body;
+};
+
+struct Launch {
+  size_t kernel;  // launches that differ only in their buffers share one
+  std::vector<const Buffer*> buffers;
+  std::string implementation;
+  std::vector<std::string> nodes;  // the ONNX nodes that it covers
+  Index flops;                     // of its root, counting a multiply-add as two
+};
+
+/// A launch, or a node that the host runs itself.
+struct Step {
+  std::optional<Launch> launch;
+  const Node* node = nullptr;
+  std::vector<std::vector<Step>> regions;
+};
+
+using Steps = std::vector<Step>;
+
+/// Valid while its graph is.
+struct Program {
+  const Graph* graph = nullptr;
+  std::vector<Kernel> kernels;
+  /// The checks of the inputs' sizes, which need no kernel to have run.
+  std::vector<const Node*> input_checks;
+  Steps steps;
+  std::map<Value, const Buffer*> buffers;  // of the values that are stored
+  std::vector<std::pair<const Buffer*, Tensor>> weights;
+};
+
+/// In program order.
+void for_each_launch(const Steps& steps, const std::function<void(const Launch&)>& visitor);
+
+}  // namespace tecc

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+namespace tecc {
+
+/// The user's say in which ONNX nodes share a kernel, and in how they run.
+struct FusionOptions {
+  size_t max_depth = 64;
+  std::set<std::string> unfused_nodes;
+  std::map<std::string, std::string> implementations;  // by node name
+
+  /// Why these ONNX nodes may not share a kernel, if they may not.
+  std::optional<std::string> objection_to(const std::set<std::string>& nodes) const;
+};
+
+}  // namespace tecc

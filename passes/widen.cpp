@@ -1,0 +1,135 @@
+#include "passes/widen.h"
+
+#include <algorithm>
+
+namespace tecc {
+namespace {
+
+bool has_vector_form(Expr expr) {
+  return expr.type() == DType::kF32 || expr.type() == DType::kBool;
+}
+
+/// For a comparison of indices, the index that is negative exactly when it holds.
+std::optional<Index> margin_of(Expr expr) {
+  const bool orders = expr->function == Fn::kLess || expr->function == Fn::kLessEqual;
+  if (expr->kind != ExprKind::kCall || !orders) return std::nullopt;
+  const auto a = as_index(expr->operands[0]);
+  const auto b = as_index(expr->operands[1]);
+  if (!a || !b || a->lower_bound() == kUnbounded || b->lower_bound() == kUnbounded)
+    return std::nullopt;
+  return *a - *b - (expr->function == Fn::kLess ? 0 : 1);
+}
+
+}  // namespace
+
+bool Widener::varies(Expr expr) {
+  if (const auto found = varies_.find(expr.get()); found != varies_.end()) return found->second;
+  const auto has_lane = [&](Index index) { return mentions(index, lane_); };
+  const auto has_varying_extent = [&](Index variable) { return has_lane(variable.extent()); };
+  return varies_[expr.get()] =
+             std::ranges::any_of(expr->indices, has_lane) ||
+             std::ranges::any_of(bound_variables(expr), has_varying_extent) ||
+             std::ranges::any_of(expr->operands, [&](Expr operand) { return varies(operand); });
+}
+
+Expr Widener::splat(Expr scalar) const {
+  return make_expr(
+      {.kind = ExprKind::kSplat, .type = scalar.type(), .lanes = lanes(), .operands = {scalar}});
+}
+
+Expr Widener::per_lane(Expr expr) const {
+  const Index own_lane = Index::variable("lane", lanes());
+  return make_expr({.kind = ExprKind::kPerLane,
+                    .type = expr.type(),
+                    .lanes = lanes(),
+                    .indices = {own_lane, count_},
+                    .operands = {substitute(expr, {{lane_, own_lane}})}});
+}
+
+Expr Widener::make_uniform(Expr expr) const {
+  return rewrite(expr, [&](Expr part) {
+    const auto margin = margin_of(part);
+    if (!margin || !mentions(*margin, lane_)) return part;
+    const Index vectors = floordiv(*margin, lanes());
+    return mentions(vectors, lane_) ? part : less(vectors, Index(0));
+  });
+}
+
+std::optional<Widener::Outcomes> Widener::outcomes_of(Expr condition) {
+  if (!varies(condition)) return Outcomes{condition, !condition};
+  if (condition->kind == ExprKind::kCall && condition->function == Fn::kAnd) {
+    const auto a = outcomes_of(condition->operands[0]);
+    const auto b = outcomes_of(condition->operands[1]);
+    if (!a || !b) return std::nullopt;
+    return Outcomes{a->all && b->all, a->none || b->none};
+  }
+  const auto margin = margin_of(condition);
+  if (!margin || !stride_of(*margin, lane_)) return std::nullopt;
+  const Expr at_first = substitute(condition, {{lane_, 0}});
+  const Expr at_last = substitute(condition, {{lane_, count_ - 1}});
+  return Outcomes{at_first && at_last, !at_first && !at_last};
+}
+
+Expr Widener::widen(Expr expr) {
+  if (!varies(expr)) return splat(expr);
+  if (const auto found = widened_.find(expr.get()); found != widened_.end()) return found->second;
+  return widened_[expr.get()] = widen_varying(expr);
+}
+
+Expr Widener::widen_operands(Expr expr, size_t first) {
+  ExprNode node = *expr.get();
+  node.lanes = lanes();
+  for (size_t k = first; k < node.operands.size(); ++k) node.operands[k] = widen(node.operands[k]);
+  return make_expr(std::move(node));
+}
+
+Expr Widener::widen_call(Expr expr) {
+  const Expr last = expr->operands.back();
+  const Fn function = expr->function;
+  if (function == Fn::kCast && last.type() == DType::kBool && expr.type() == DType::kF32) {
+    return widen(select(last, literal(DType::kF32, 1), literal(DType::kF32, 0)));
+  }
+  const bool is_logic =
+      function == Fn::kAnd || function == Fn::kOr || function == Fn::kXor || function == Fn::kNot;
+  const bool is_arithmetic = last.type() == DType::kF32 && function < Fn::kCast;
+  return is_logic || is_arithmetic ? widen_operands(expr, 0) : per_lane(expr);
+}
+
+Expr Widener::widen_choice(Expr expr) {
+  const Expr condition = expr->operands[0];
+  if (!varies(condition)) return widen_operands(expr, 1);
+  const auto outcomes = outcomes_of(condition);
+  if (!outcomes) return per_lane(expr);
+  const Expr mixed = if_then_else(outcomes->none, widen(expr->operands[2]), per_lane(expr));
+  return if_then_else(outcomes->all, widen(expr->operands[1]), mixed);
+}
+
+Expr Widener::widen_varying(Expr expr) {
+  if (!has_vector_form(expr)) return per_lane(expr);
+  const bool is_float = expr.type() == DType::kF32;
+  switch (expr->kind) {
+    case ExprKind::kLoad:
+      if (!is_float || stride_of(expr->indices[0], lane_) != Index(1)) break;
+      return make_expr({.kind = ExprKind::kLoad,
+                        .type = expr.type(),
+                        .lanes = lanes(),
+                        .buffer = expr->buffer,
+                        .indices = {expr->indices[0] - lane_, count_}});
+    case ExprKind::kCall: return widen_call(expr);
+    case ExprKind::kIf: return widen_choice(expr);
+    case ExprKind::kLet:
+      if (varies(expr->operands[0])) break;
+      return widen_operands(expr, 1);
+    case ExprKind::kReduce:
+      if (!is_float || std::ranges::any_of(expr->indices, [&](Index variable) {
+            return mentions(variable.extent(), lane_);
+          })) {
+        break;
+      }
+      return widen_operands(expr, 0);
+    default: break;
+  }
+  return per_lane(expr);
+}
+
+}  // namespace tecc

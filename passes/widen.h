@@ -1,0 +1,47 @@
+// The part of vectorising that deals with expressions.
+#pragma once
+
+#include <unordered_map>
+
+#include "ir/expr_node.h"
+
+namespace tecc {
+
+/// Turns f32 and bool expressions of the variable `lane` into vectors. Whatever has no vector
+/// form, such as integer arithmetic or a gather, is computed lane by lane inside the vector.
+class Widener {
+ public:
+  /// Only the first `count` lanes are in use, and no memory is touched for the others.
+  Widener(Index lane, Index count) : lane_(lane), count_(count) {}
+
+  Index lane() const { return lane_; }
+  Index count() const { return count_; }
+  int lanes() const { return static_cast<int>(lane_.extent().value()); }
+
+  bool varies(Expr expr);
+  Expr widen(Expr expr);
+  Expr splat(Expr scalar) const;
+  /// Drops the lane from comparisons of indices whose outcome is the same in all lanes.
+  Expr make_uniform(Expr expr) const;
+
+  /// For a condition that holds on one run of lanes, scalar tests of its two simple outcomes.
+  struct Outcomes {
+    Expr all;
+    Expr none;
+  };
+  std::optional<Outcomes> outcomes_of(Expr condition);
+
+ private:
+  Expr widen_varying(Expr expr);
+  Expr widen_call(Expr expr);
+  Expr widen_choice(Expr expr);
+  Expr widen_operands(Expr expr, size_t first);
+  Expr per_lane(Expr expr) const;
+
+  Index lane_;
+  Index count_;
+  std::unordered_map<const ExprNode*, bool> varies_;
+  std::unordered_map<const ExprNode*, Expr> widened_;
+};
+
+}  // namespace tecc

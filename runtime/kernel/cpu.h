@@ -1,0 +1,139 @@
+/* What cpu kernels include: the vector forms of the maths functions.
+ *
+ * The coefficients are minimax fits of the relative error. exp and log are within 2 units in the
+ * last place, and erf and tanh within 8. */
+#ifndef TECC_RUNTIME_KERNEL_CPU_H
+#define TECC_RUNTIME_KERNEL_CPU_H
+
+#include "runtime/kernel/cpu_vector.h"
+
+/* ln 2 in two parts, the first so short that its product with an exponent is exact. */
+#define TECC_LN2_HIGH 0x1.63p-1F
+#define TECC_LN2_LOW (-2.12194440e-4F)
+
+TECC_INLINE vf32 clamp_vf32(vf32 a, float least, float greatest) {
+  return at_most_vf32(at_least_vf32(a, splat_vf32(least)), splat_vf32(greatest));
+}
+
+TECC_INLINE vf32 power_of_two(vbool exponent) {
+  return (vf32)((exponent + 127) << 23);
+}
+
+/* exp(x) = 2^n exp(r), with r = x - n ln 2 near zero. */
+TECC_INLINE vf32 exp_vf32(vf32 x) {
+  /* Results under 2^-149 are made zero directly: some processors underflow very slowly. */
+  const vbool vanishes = x < -104.0F;
+  x = at_most_vf32((vf32)((vbool)x & ~vanishes), splat_vf32(89.0F));
+  const float rounder = 0x1.8p23F; /* adding it leaves the nearest integer in the low bits */
+  const vf32 shifted = x * 1.44269504F + rounder;
+  const vf32 n = shifted - rounder;
+  const vf32 r = x - n * TECC_LN2_HIGH - n * TECC_LN2_LOW;
+  vf32 p = r * 0.00138145598F + 0.00836873557F;
+  p = p * r + 0.0416683899F;
+  p = p * r + 0.166665205F;
+  p = p * r + 0.499999934F;
+  p = p * (r * r) + r + 1.0F;
+  /* 2^n in two halves, since it need not be a normal float itself. */
+  const vbool exponent = (vbool)shifted - (vbool)splat_vf32(rounder);
+  const vbool half = exponent >> 1;
+  return (vf32)((vbool)(p * power_of_two(half) * power_of_two(exponent - half)) & ~vanishes);
+}
+
+/* log(2^n m) = n ln 2 + 2 atanh((m - 1) / (m + 1)), with m within a factor sqrt(2) of 1. */
+TECC_INLINE vf32 log_vf32(vf32 x) {
+  const vbool is_subnormal = x < 0x1p-126F;
+  const vbool bits = (vbool)select_vf32(is_subnormal, x * 0x1p23F, x);
+  const vbool exponent = (bits - (vbool)splat_vf32(0.70710678F)) >> 23;
+  const vf32 f = (vf32)(bits - (exponent << 23)) - 1.0F;
+  const vf32 n = __builtin_convertvector(exponent - (is_subnormal & 23), vf32);
+  const vf32 s = f / (f + 2.0F);
+  const vf32 z = s * s;
+  const vf32 tail = ((z * 0.29926066F + 0.399747801F) * z + 0.666668161F) * z;
+  /* 2 s = f - s f, which keeps the leading term exact. */
+  const vf32 result = n * TECC_LN2_HIGH + (f - (s * (f - tail) - n * TECC_LN2_LOW));
+  const vf32 special = select_vf32(x == 0.0F, splat_vf32(-INFINITY), (vf32)((vbool)x | (x < 0.0F)));
+  return select_vf32((x > 0.0F) & (x < INFINITY), result, special);
+}
+
+/* `value`, or 1 with its sign where `saturates`. */
+TECC_INLINE vf32 saturate_to_one(vbool saturates, vf32 value) {
+  const vf32 one = (vf32)(((vbool)value & INT32_MIN) | (vbool)splat_vf32(1.0F));
+  return select_vf32(saturates, one, value);
+}
+
+TECC_INLINE vf32 erf_vf32(vf32 a) {
+  const float limit = 3.92F; /* beyond it the nearest float is 1 */
+  const vf32 x = clamp_vf32(a, -limit, limit);
+  const vf32 z = x * x;
+  vf32 p = z * 2.05008686e-06F + 0.00028488356F;
+  p = p * z + 0.00376564149F;
+  p = p * z + 0.0527487997F;
+  p = p * z + 0.190407F;
+  p = p * z + 1.12837915F;
+  vf32 q = z * 3.80917544e-05F + 0.00116254199F;
+  q = q * z + 0.0149692655F;
+  q = q * z + 0.114109338F;
+  q = q * z + 0.502076551F;
+  q = q * z + 1.0F;
+  const vf32 result = x * p / q;
+  return saturate_to_one(at_least_vf32(z * (1.0001F / (limit * limit)), abs_vf32(result)) >= 1.0F,
+                         result);
+}
+
+TECC_INLINE vf32 tanh_vf32(vf32 a) {
+  const float limit = 9.0F;
+  const vf32 x = clamp_vf32(a, -limit, limit);
+  const vf32 z = x * x;
+  vf32 p = z * 1.33546885e-08F + 2.06091032e-05F;
+  p = p * z + 0.00349558945F;
+  p = p * z + 0.133810268F;
+  p = p * z + 1.0F;
+  vf32 q = z * 7.77656977e-07F + 0.000328563694F;
+  q = q * z + 0.0258769873F;
+  q = q * z + 0.467143424F;
+  q = q * z + 1.0F;
+  const vf32 result = x * p / q;
+  return saturate_to_one(at_least_vf32(z * (1.0001F / (limit * limit)), abs_vf32(result)) >= 1.0F,
+                         result);
+}
+
+#define TECC_LANEWISE(name)                                                              \
+  TECC_INLINE vf32 name##_vf32(vf32 a) {                                                 \
+    float lanes[TECC_LANES];                                                             \
+    store_vf32(lanes, a);                                                                \
+    for (int lane = 0; lane < TECC_LANES; ++lane) lanes[lane] = name##_f32(lanes[lane]); \
+    return load_vf32(lanes);                                                             \
+  }
+
+#define TECC_LANEWISE_BINARY(name)                                                        \
+  TECC_INLINE vf32 name##_vf32(vf32 a, vf32 b) {                                          \
+    for (int lane = 0; lane < TECC_LANES; ++lane) a[lane] = name##_f32(a[lane], b[lane]); \
+    return a;                                                                             \
+  }
+
+TECC_LANEWISE(sqrt)
+TECC_LANEWISE(floor)
+TECC_LANEWISE(ceil)
+TECC_LANEWISE(round)
+TECC_LANEWISE(expm1)
+TECC_LANEWISE(log1p)
+TECC_LANEWISE(sin)
+TECC_LANEWISE(cos)
+TECC_LANEWISE(tan)
+TECC_LANEWISE(asin)
+TECC_LANEWISE(acos)
+TECC_LANEWISE(atan)
+TECC_LANEWISE(sinh)
+TECC_LANEWISE(cosh)
+TECC_LANEWISE(asinh)
+TECC_LANEWISE(acosh)
+TECC_LANEWISE(atanh)
+TECC_LANEWISE_BINARY(pow)
+TECC_LANEWISE_BINARY(rem)
+
+/* Threads may raise faults at the same time, and any one of them is reported. */
+TECC_INLINE void raise_fault(int32_t* fault, int32_t code) {
+  __atomic_store_n(fault, code, __ATOMIC_RELAXED);
+}
+
+#endif

@@ -1,0 +1,146 @@
+/* Vectors of TECC_LANES floats for cpu kernels, on the C compiler's vector extension.
+ *
+ * The few operations that need an instruction by name use builtins, since <immintrin.h> takes
+ * longer to parse than a small model takes to compile. Each has a portable form. */
+#ifndef TECC_RUNTIME_KERNEL_CPU_VECTOR_H
+#define TECC_RUNTIME_KERNEL_CPU_VECTOR_H
+
+#include "runtime/kernel/host.h"
+
+typedef float vf32 __attribute__((vector_size(4 * TECC_LANES)));
+typedef int32_t vbool __attribute__((vector_size(4 * TECC_LANES))); /* -1 is true */
+typedef float unaligned_vf32 __attribute__((vector_size(4 * TECC_LANES), aligned(4)));
+
+#if TECC_LANES == 16 && defined(__AVX512F__)
+#define TECC_AVX512
+#elif TECC_LANES == 8 && defined(__AVX2__)
+#define TECC_AVX2
+#endif
+
+#if TECC_LANES == 16
+#define TECC_LANE_NUMBERS {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}
+#elif TECC_LANES == 8
+#define TECC_LANE_NUMBERS {0, 1, 2, 3, 4, 5, 6, 7}
+#else
+#define TECC_LANE_NUMBERS {0, 1, 2, 3}
+#endif
+
+/* Subtracting zero changes no value, not even -0. */
+TECC_INLINE vf32 splat_vf32(float a) {
+  return a - (vf32){0};
+}
+TECC_INLINE vbool splat_vbool(bool a) {
+  return (vbool){0} - (int32_t)a;
+}
+TECC_INLINE vbool first_lanes(int64_t count) {
+  return (vbool)TECC_LANE_NUMBERS < (int32_t)count;
+}
+
+TECC_INLINE vf32 load_vf32(const float* source) {
+  return *(const unaligned_vf32*)source;
+}
+TECC_INLINE void store_vf32(float* target, vf32 a) {
+  *(unaligned_vf32*)target = a;
+}
+
+/* The other lanes are zero, and their memory is not touched. */
+TECC_INLINE vf32 load_first_vf32(const float* source, int64_t count) {
+#if defined(TECC_AVX512)
+  return __builtin_ia32_loadups512_mask(source, (vf32){0}, (uint16_t)((1U << count) - 1));
+#elif defined(TECC_AVX2)
+  return __builtin_ia32_maskloadps256((const vf32*)source, first_lanes(count));
+#else
+  float lanes[TECC_LANES] = {0};
+  for (int lane = 0; lane < count; ++lane) lanes[lane] = source[lane];
+  return load_vf32(lanes);
+#endif
+}
+
+TECC_INLINE void store_first_vf32(float* target, vf32 a, int64_t count) {
+#if defined(TECC_AVX512)
+  __builtin_ia32_storeups512_mask(target, a, (uint16_t)((1U << count) - 1));
+#else
+  /* AVX2's masked store is very slow on AMD's processors, so this stores by halves. */
+  float lanes[TECC_LANES];
+  store_vf32(lanes, a);
+  int64_t done = 0;
+#pragma GCC unroll 5
+  for (int64_t run = TECC_LANES; run > 0; run /= 2) {
+    if ((count & run) == 0) continue;
+    memcpy(target + done, lanes + done, run * sizeof(float));
+    done += run;
+  }
+#endif
+}
+
+TECC_INLINE void prefetch(const float* address) {
+  __builtin_prefetch(address, 0, 2);
+}
+
+TECC_INLINE vf32 select_vf32(vbool condition, vf32 a, vf32 b) {
+#if defined(TECC_AVX2)
+  return __builtin_ia32_blendvps256(b, a, (vf32)condition);
+#else
+  return (vf32)((condition & (vbool)a) | (~condition & (vbool)b));
+#endif
+}
+
+/* The maximum and minimum, which are `a` if either operand is NaN. */
+TECC_INLINE vf32 at_least_vf32(vf32 a, vf32 bound) {
+#if defined(TECC_AVX2)
+  return __builtin_ia32_maxps256(bound, a);
+#else
+  return select_vf32(a < bound, bound, a);
+#endif
+}
+
+TECC_INLINE vf32 at_most_vf32(vf32 a, vf32 bound) {
+#if defined(TECC_AVX2)
+  return __builtin_ia32_minps256(bound, a);
+#else
+  return select_vf32(a > bound, bound, a);
+#endif
+}
+
+/* Setting all bits makes a NaN. */
+TECC_INLINE vf32 max_vf32(vf32 a, vf32 b) {
+  return (vf32)((vbool)at_least_vf32(a, b) | (b != b));
+}
+TECC_INLINE vf32 min_vf32(vf32 a, vf32 b) {
+  return (vf32)((vbool)at_most_vf32(a, b) | (b != b));
+}
+TECC_INLINE vf32 abs_vf32(vf32 a) {
+  return (vf32)((vbool)a & INT32_MAX);
+}
+TECC_INLINE vf32 add_vf32(vf32 a, vf32 b) {
+  return a + b;
+}
+TECC_INLINE vf32 mul_vf32(vf32 a, vf32 b) {
+  return a * b;
+}
+
+#if defined(__clang__)
+#define TECC_SWAP_LANES(a, distance)                                                      \
+  __extension__({                                                                         \
+    vf32 swapped;                                                                         \
+    for (int lane = 0; lane < TECC_LANES; ++lane) swapped[lane] = (a)[lane ^ (distance)]; \
+    swapped;                                                                              \
+  })
+#else
+#define TECC_SWAP_LANES(a, distance) __builtin_shuffle(a, (vbool)TECC_LANE_NUMBERS ^ (distance))
+#endif
+
+#define TECC_REDUCE_LANES(name)                                    \
+  TECC_INLINE float reduce_##name##_vf32(vf32 a) {                 \
+    if (TECC_LANES > 8) a = name##_vf32(a, TECC_SWAP_LANES(a, 8)); \
+    if (TECC_LANES > 4) a = name##_vf32(a, TECC_SWAP_LANES(a, 4)); \
+    a = name##_vf32(a, TECC_SWAP_LANES(a, 2));                     \
+    return name##_vf32(a, TECC_SWAP_LANES(a, 1))[0];               \
+  }
+
+TECC_REDUCE_LANES(add)
+TECC_REDUCE_LANES(mul)
+TECC_REDUCE_LANES(min)
+TECC_REDUCE_LANES(max)
+
+#endif

@@ -1,0 +1,89 @@
+#include "tools/compile/pipeline.h"
+
+#include "codegen/files.h"
+#include "ir/printer.h"
+#include "ir/verifier.h"
+#include "passes/assign_layouts.h"
+#include "passes/build_kernels.h"
+#include "passes/copy_results.h"
+#include "passes/fusion.h"
+#include "passes/recognize_attention.h"
+#include "passes/rewrite_graph.h"
+#include "passes/simplify_products.h"
+#include "tools/compile/report.h"
+
+namespace tecc {
+namespace {
+
+/// Checks the IR after each stage, and writes it out if the user asked for it.
+class StageLog {
+ public:
+  explicit StageLog(std::filesystem::path folder) : folder_(std::move(folder)) {
+    if (!folder_.empty()) std::filesystem::create_directories(folder_);
+  }
+
+  Graph after(const std::string& stage, Graph graph) {
+    if (!folder_.empty()) write(stage, print_graph(graph));
+    verify(graph, stage);
+    return graph;
+  }
+
+  void after(const std::string& stage, const std::vector<Kernel>& kernels) {
+    if (folder_.empty()) return;
+    std::string text;
+    for (const Kernel& kernel : kernels)
+      text += cat("kernel ", kernel.name, "\n", print_block(kernel.body), "\n");
+    write(stage, text);
+  }
+
+ private:
+  void write(const std::string& stage, const std::string& text) {
+    write_file(folder_ / cat(count_++, "-", stage, ".txt"), {text});
+  }
+
+  std::filesystem::path folder_;
+  int count_ = 0;
+};
+
+bool has_implementation(const Node& node, const Registry& registry, const Target& target) {
+  for (const Implementation* implementation : registry.find(node.op->name, target.device)) {
+    if (!implementation->plan(node, target).empty()) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::string compile(Graph graph, const CompileOptions& options) {
+  const auto make_backend = options.device == Device::kCpu ? make_cpu_backend : make_cuda_backend;
+  const std::unique_ptr<Backend> backend = make_backend(options.archs, options.precision);
+  const Target& target = backend->target();
+  Registry registry;
+  backend->register_implementations(registry);
+  const auto is_supported = [&](const Node& node) {
+    return has_implementation(node, registry, target);
+  };
+
+  StageLog log(options.ir_folder);
+  graph = log.after("import", remove_dead_nodes(graph));
+  graph =
+      log.after("recognize_attention", recognize_attention(graph, options.fusion, is_supported));
+  graph = log.after("simplify_products", simplify_products(graph));
+  graph = log.after("copy_results", copy_results(graph));
+
+  FusedGraph fused =
+      fuse(graph, choose_implementations(graph, registry, target, options.fusion), options.fusion);
+  assign_layouts(graph, fused);
+  const Program program = build_kernels(
+      graph, fused,
+      [&](KernelBuilder& kernel, const Sweeps& sweeps) { backend->lower_sweeps(kernel, sweeps); });
+  log.after("build_kernels", program.kernels);
+
+  const DeviceCode device_code = backend->generate(program.kernels);
+  if (!options.report.empty())
+    write_file(options.report, {write_report(program, *backend, device_code)});
+  package(program, *backend, device_code, options.package);
+  return summarize(program, *backend, options.package.library);
+}
+
+}  // namespace tecc

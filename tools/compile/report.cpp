@@ -1,0 +1,55 @@
+#include "tools/compile/report.h"
+
+#include <nlohmann/json.hpp>
+
+#include "codegen/host_file.h"
+
+namespace tecc {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kReportVersion = 1;
+
+Json describe_tensors(const std::vector<TensorSpec>& tensors) {
+  Json list = Json::array();
+  for (const TensorSpec& tensor : tensors)
+    list.push_back({{"name", tensor.name}, {"type", describe_type(tensor)}});
+  return list;
+}
+
+}  // namespace
+
+std::string write_report(const Program& program, const Backend& backend,
+                         const DeviceCode& device_code) {
+  Json kernels = Json::array();
+  for_each_launch(program.steps, [&](const Launch& launch) {
+    Json entry{{"name", program.kernels[launch.kernel].name},
+               {"implementation", launch.implementation},
+               {"nodes", launch.nodes}};
+    for (const auto& [name, value] : device_code.calls[launch.kernel].facts) entry[name] = value;
+    kernels.push_back(std::move(entry));
+  });
+  const Json report{{"version", kReportVersion},
+                    {"target", to_string(backend.target().device)},
+                    {"precision", to_string(backend.target().precision)},
+                    {"arch", backend.target().archs},
+                    {"inputs", describe_tensors(program.graph->inputs)},
+                    {"outputs", describe_tensors(program.graph->outputs)},
+                    {"kernels", kernels}};
+  // Names in a model need not be valid UTF-8.
+  return report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string summarize(const Program& program, const Backend& backend,
+                      const std::filesystem::path& library) {
+  size_t launches = 0;
+  for_each_launch(program.steps, [&](const Launch&) { ++launches; });
+  const uintmax_t bytes = std::filesystem::file_size(library);
+  const std::string size =
+      bytes < 10'000'000 ? cat(bytes / 1000, " kB") : cat(bytes / 1'000'000, " MB");
+  return cat(library.string(), ": ", size, ", ", launches, launches == 1 ? " kernel" : " kernels",
+             " in ", backend.target().precision, " for ", backend.hardware(), "\n");
+}
+
+}  // namespace tecc
