@@ -54,7 +54,8 @@ add_dependencies(sim_gpu sim_kernels)
 set(machine "${PROJECT_SOURCE_DIR}/tools/sim/machine")
 tecc_add_gtest(sim_test
   SOURCES arithmetic_test.cpp checks_test.cpp control_test.cpp driver_test.cpp instruction_test.cpp
-          races_test.cpp witness_test.cpp "${machine}/races.cpp" "${machine}/timeline.cpp"
+          races_test.cpp witness_test.cpp
+          "${machine}/footprint.cpp" "${machine}/races.cpp" "${machine}/timeline.cpp"
   LIBRARIES sim_gpu)
 
 add_executable(sim_benchmark benchmark.cpp)

@@ -60,7 +60,7 @@ class Gpu {
   template <typename... Arguments>
   CUresult launch(const std::string& kernel, const Shape& shape, Arguments... arguments) {
     std::array<void*, sizeof...(Arguments)> pointers = {&arguments...};
-    const auto& [grid, block, shared_bytes, stream] = shape;
+    auto [grid, block, shared_bytes, stream] = shape;
     return cuLaunchKernel(function(kernel), grid[0], grid[1], grid[2], block[0], block[1], block[2],
                           shared_bytes, stream, pointers.data(), nullptr);
   }

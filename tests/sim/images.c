@@ -23,4 +23,6 @@ EMBED(tiers_120_cubin, "tiers_120.cubin");
 
 /* A program that named the array itself would get a copy, far from the PTX. */
 extern const char tiers_90_cubin[];
-const void* image_for_sm_90(void) { return tiers_90_cubin; }
+const void* image_for_sm_90(void) {
+  return tiers_90_cubin;
+}

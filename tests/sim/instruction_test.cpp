@@ -156,6 +156,19 @@ TEST(Instructions, AnythingUnknownFailsAtLoadAndIsNamed) {
   }
 }
 
+TEST(Instructions, CollectivesNeedTheirLanes) {
+  const std::map<std::string, std::string> reasons = {
+      {"shfl.sync.idx.b32 %rd, %ra, 0, 31, 2", "is not in the member mask"},
+      {"movmatrix.sync.aligned.m8n8.trans.b16 %rd, %ra", "needs all 32 lanes"},
+  };
+  for (const auto& [instruction, reason] : reasons) {
+    Gpu gpu;
+    check(gpu.try_load(module_with(instruction).c_str()));
+    EXPECT_THAT(gpu.run("one_instruction", {}, gpu.allocate(8), kOnes, kOnes, kOnes),
+                AllOf(HasSubstr("divergence: "), HasSubstr(reason)));
+  }
+}
+
 TEST(Instructions, AnOldTargetLacksNewInstructions) {
   std::string ptx = module_with("cp.async.wait_all");
   ptx.replace(ptx.find("sm_80"), 5, "sm_75");

@@ -12,7 +12,7 @@ namespace {
 struct PastAccess {
   int block;
   int block_barriers;
-  int warp_barriers;
+  uint64_t warp_barriers;
   uint32_t thread;
   uint64_t offset;
   uint32_t size;
@@ -31,8 +31,12 @@ bool races(const PastAccess& earlier, const PastAccess& later) {
 }
 
 TEST(RaceDetector, FindsTheFirstRaceOfARandomProgramAndNoOther) {
-  constexpr uint64_t kBytes = 256;
+  constexpr uint64_t kBytes = 4096;
   std::mt19937 random(1);
+  // Clustered around the places where the detector's bit sets go from one word to the next.
+  const auto random_offset = [&] { return 1024 * (1 + random() % 3) - 96 + random() % 192; };
+  FootprintCache shared_footprints(FootprintCache::Cost::kBankCycles);
+  FootprintCache global_footprints(FootprintCache::Cost::kSectors);
   Timeline timeline;
   ShadowPool pool;
   RaceDetector detector;
@@ -42,7 +46,7 @@ TEST(RaceDetector, FindsTheFirstRaceOfARandomProgramAndNoOther) {
     timeline.begin_launch();
     timeline.begin_block();
     pool.reclaim_all();
-    detector.begin_launch({&timeline, &pool, kBytes, cell_bytes, 16});
+    detector.begin_launch({&timeline, &pool, kBytes, cell_bytes, kSharedPieceBytes});
     std::vector<PastAccess> history;
     std::array<uint64_t, 2> last_warp_barrier{};
     int block = 0;
@@ -61,23 +65,23 @@ TEST(RaceDetector, FindsTheFirstRaceOfARandomProgramAndNoOther) {
       } else {
         const bool writes = event < 50;
         const uint32_t size = writes ? cell_bytes << (random() % 3) : 1U << (random() % 5);
-        const uint64_t offset = random() % (kBytes / size) * size;
-        const uint32_t lane = random() % 2;
-        const PastAccess access = {block,
-                                   block_barriers,
-                                   static_cast<int>(last_warp_barrier[warp]),
-                                   kLanes * warp + lane,
-                                   offset,
-                                   size,
-                                   writes};
-        for (const PastAccess& earlier : history) has_raced |= races(earlier, access);
-        history.push_back(access);
-
-        const Pattern pattern = {{}, kLaneBits[lane], size};
-        const Touch touch = {pattern,
-                             offset,
-                             offset,
-                             offset + size,
+        // One to three lanes, anywhere in the memory.
+        Pattern pattern = {{}, static_cast<Mask>(1 + random() % 7), size};
+        uint64_t first_offset = kBytes;
+        for_each_lane(pattern.active, [&](int lane) {
+          const uint64_t offset = random_offset() / size * size;
+          if (first_offset == kBytes) first_offset = offset;
+          pattern.delta[lane] = static_cast<int32_t>(offset - first_offset);
+          const PastAccess access = {
+              block, block_barriers, last_warp_barrier[warp], kLanes * warp + lane, offset,
+              size,  writes};
+          for (const PastAccess& earlier : history) has_raced |= races(earlier, access);
+          history.push_back(access);
+        });
+        // Shared memory's footprints name each piece, and global memory's only the two ends.
+        const Footprint& footprint =
+            (program % 2 == 0 ? shared_footprints : global_footprints).find(pattern, first_offset);
+        const Touch touch = {pattern, footprint, first_offset,
                              Stamp(timeline.now(), 0, kLanes * warp, 0),
                              timeline.clock(last_warp_barrier[warp])};
         const Conflicts found = writes ? detector.write(touch) : detector.read(touch);

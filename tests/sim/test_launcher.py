@@ -12,7 +12,11 @@ from tests.harness.build import BUILD, run, tool
 
 pytestmark = pytest.mark.cuda
 
-CLIENT = [sys.executable, Path(__file__).with_name("client.py"), BUILD / "tests/sim/libsim_images.so"]
+CLIENT = [
+    sys.executable,
+    Path(__file__).with_name("client.py"),
+    BUILD / "tests/sim/libsim_images.so",
+]
 STAND_IN = BUILD / "lib/tecc/sim/libcuda.so.1"
 
 
@@ -31,7 +35,11 @@ def test_a_clean_run_is_silent_and_reported(simulate):
     output, errors, report = simulate()
     assert (output, errors) == ("80", "")
     (launch,) = report["launches"]
-    assert (launch["kernel"], launch["grid"], launch["global_bytes_written"]) == ("tier", [1, 1, 1], 4)
+    assert (launch["kernel"], launch["grid"], launch["global_bytes_written"]) == (
+        "tier",
+        [1, 1, 1],
+        4,
+    )
     assert report["version"] == 1
     assert report["calls"]["cuMemAlloc"] == report["calls"]["cuMemFree"] == 1
     assert (report["faults"], report["warnings"], report["leaks"]) == ([], [], {})
@@ -76,7 +84,10 @@ def test_memory_belongs_to_its_device(simulate):
 
 
 def test_leaks_are_counted(simulate):
-    assert simulate("", "tiers_80_ptx", "leak")[2]["leaks"] == {"contexts": 1, "device_allocations": 1}
+    assert simulate("", "tiers_80_ptx", "leak")[2]["leaks"] == {
+        "contexts": 1,
+        "device_allocations": 1,
+    }
 
 
 def test_work_that_nothing_waits_for_never_runs(simulate):

@@ -112,8 +112,9 @@ Driver& driver() {
 }
 
 std::vector<Context*>& context_stack() {
-  thread_local std::vector<Context*> stack;
-  return stack;
+  // Never destroyed either, since static destructors run after thread-local ones.
+  thread_local auto* const stack = new std::vector<Context*>;
+  return *stack;
 }
 
 Context& current_context() {

@@ -26,6 +26,7 @@ struct Context {
   int retains = 0;
   CUresult sticky_error = CUDA_SUCCESS;  // a kernel's fault
   std::shared_ptr<Stream> legacy_stream;
+  std::map<std::thread::id, std::shared_ptr<Stream>> per_thread_streams;
   std::vector<std::shared_ptr<Stream>> streams;  // in order of creation, until destroyed and idle
 };
 

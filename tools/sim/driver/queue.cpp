@@ -67,10 +67,9 @@ std::shared_ptr<Stream> find_stream(CUstream handle) {
   Context& context = current_context();
   if (handle == nullptr || handle == CU_STREAM_LEGACY) return context.legacy_stream;
   if (handle == CU_STREAM_PER_THREAD) {
-    thread_local std::map<const Context*, std::weak_ptr<Stream>> own_streams;
-    std::weak_ptr<Stream>& own = own_streams[&context];
-    if (own.expired()) own = create_stream(context, true);
-    return own.lock();
+    std::shared_ptr<Stream>& own = context.per_thread_streams[std::this_thread::get_id()];
+    if (!own) own = create_stream(context, true);
+    return own;
   }
   std::shared_ptr<Stream> stream = driver().streams.at(handle);
   require(stream->context == &context, CUDA_ERROR_INVALID_HANDLE,

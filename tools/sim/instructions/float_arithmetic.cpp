@@ -110,12 +110,12 @@ void run_multiply_adds(Warp& warp, const Instruction& instruction, Mask active) 
   warp.counters->warp_instructions += run.size() - 1;
   Lanes<float>* const rows = &warp.row<float>(0);
   if (active == kAllLanes) {
-    for (const auto [d, a, b, c] : run) {
+    for (const auto& [d, a, b, c] : run) {
       apply_to_rows<multiply_add<float>>(rows[d], kAllLanes, rows[a], rows[b], rows[c]);
     }
     return;
   }
-  for (const auto [d, a, b, c] : run) {
+  for (const auto& [d, a, b, c] : run) {
     apply_to_rows<multiply_add<float>>(rows[d], active, rows[a], rows[b], rows[c]);
   }
 }

@@ -8,13 +8,16 @@
 namespace tecc::sim {
 namespace {
 
+template <typename T, size_t kCount>
+using Rows = std::array<Stored<T>*, kCount>;
+
 Words8 two_lanes(const Access& access, int lane) {
   return __builtin_shufflevector(read_as<Words4>(access.at(lane)),
                                  read_as<Words4>(access.at(lane + 4)), 0, 1, 2, 3, 4, 5, 6, 7);
 }
 
 // 128-bit loads feed every GEMM: eight lanes at a time, as two 4x4 transposes.
-void gather_quads(const Access& access, std::array<Lanes<uint32_t>, 4>& rows) {
+void gather_quads(const Access& access, const Rows<uint32_t, 4>& rows) {
   for (int lane = 0; lane < kLanes; lane += 8) {
     const Words8 a = two_lanes(access, lane);
     const Words8 b = two_lanes(access, lane + 1);
@@ -31,18 +34,30 @@ void gather_quads(const Access& access, std::array<Lanes<uint32_t>, 4>& rows) {
   }
 }
 
+void gather_words(const Access& access, size_t offset, uint32_t* row) {
+  for (int lane = 0; lane < kLanes; lane += 8) {
+    const auto word = [&](int next) { return read_as<uint32_t>(access.at(lane + next) + offset); };
+    write_as(row + lane,
+             Words8{word(0), word(1), word(2), word(3), word(4), word(5), word(6), word(7)});
+  }
+}
+
 template <typename T, int kCount>
-void gather(const Access& access, std::array<Lanes<Stored<T>>, kCount>& rows) {
+void gather(const Access& access, const Rows<T, kCount>& rows) {
   if constexpr (sizeof(T) == 4 && kCount == 4) {
     gather_quads(access, rows);
   } else if (kCount == 1 && access.is_contiguous()) {
-    const std::byte* first = access.at(0);
-    for (int lane = 0; lane < kLanes; ++lane) rows[0][lane] = read_as<T>(first + lane * sizeof(T));
+    const std::byte* const first = access.at(0);
+    Stored<T>* const row = rows[0];
+#pragma GCC ivdep
+    for (int lane = 0; lane < kLanes; ++lane) row[lane] = read_as<T>(first + lane * sizeof(T));
+  } else if constexpr (sizeof(T) == 4) {
+    for (int index = 0; index < kCount; ++index)
+      gather_words(access, index * sizeof(T), rows[index]);
   } else {
     for (int index = 0; index < kCount; ++index) {
-      for (int lane = 0; lane < kLanes; ++lane) {
+      for (int lane = 0; lane < kLanes; ++lane)
         rows[index][lane] = read_as<T>(access.at(lane) + index * sizeof(T));
-      }
     }
   }
 }
@@ -55,14 +70,22 @@ void load(Warp& warp, const Instruction& instruction, Mask active) {
     access.count_read();
     access.check_read();
     if ((instruction.flags & flag::kStrong) != 0) access.acquire();
-    std::array<Lanes<Stored<T>>, kCount> rows;
+    // A whole warp loads straight into its registers.
+    const bool is_whole = access.lanes() == kAllLanes;
+    const auto target = [&](int index) -> auto& {
+      return warp.row<T>(instruction.operands[index + 1]);
+    };
+    std::array<Lanes<Stored<T>>, kCount> scratch;
+    Rows<T, kCount> rows{};
+    for (int index = 0; index < kCount; ++index)
+      rows[index] = (is_whole ? target(index) : scratch[index]).data();
     gather<T, kCount>(access, rows);
-    if (may_hold_poison<T>(rows)) [[unlikely]] {
-      access.check_poison();
-    }
+    bool is_suspect = false;
     for (int index = 0; index < kCount; ++index) {
-      assign(warp.row<T>(instruction.operands[index + 1]), rows[index], access.lanes());
+      is_suspect |= may_hold_poison<T>(is_whole ? target(index) : scratch[index]);
+      if (!is_whole) assign(target(index), scratch[index], access.lanes());
     }
+    if (is_suspect) access.check_poison();
   });
 }
 

@@ -4,6 +4,8 @@
 // Registers of A come in pairs, for rows g and g + 8, and each pair meets one register of B, which
 // holds column g. Within such a step the four lanes of a group hold different k, alike in A and B.
 
+#include <algorithm>
+
 #include "tools/sim/instructions/families.h"
 #include "tools/sim/instructions/floats.h"
 #include "tools/sim/machine/access.h"
@@ -149,7 +151,7 @@ void load_matrices(Warp& warp, const Instruction& instruction, Mask /*active*/) 
           if (has_lane(access.lanes(), lane))
             std::memcpy(&matrices[lane / 8][4 * (lane % 8)], access.at(lane), kRowBytes);
         }
-        if (may_hold_poison<uint32_t>(matrices)) access.check_poison();
+        if (std::ranges::any_of(matrices, may_hold_poison<uint32_t>)) access.check_poison();
       });
   for (int index = 0; index < kCount; ++index) {
     if (instruction.variant != 0) matrices[index] = transposed(matrices[index]);

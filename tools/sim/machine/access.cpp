@@ -7,7 +7,7 @@
 namespace tecc::sim {
 namespace {
 
-constexpr uint32_t kGlobalRangeBytes = 128;
+constexpr uint32_t kGlobalPieceBytes = 128;
 constexpr uint32_t kMostPolls = 1 << 20;
 
 std::string describe_shared(const Block& block, uint64_t address) {
@@ -50,7 +50,7 @@ Access::Access(Warp& warp, const Instruction& instruction, const Request& reques
     auto* parameters = const_cast<std::byte*>(warp.block->launch.parameters.data());
     place_in_private(parameters, warp.program->parameter_bytes, 0);
   }
-  if (((address_ | footprint_.delta_bits) & (request.alignment - 1)) != 0) [[unlikely]] {
+  if (((address_ | footprint_->delta_bits) & (request.alignment - 1)) != 0) [[unlikely]] {
     fail_on_alignment(request.alignment);
   }
 }
@@ -59,10 +59,9 @@ inline void Access::take_narrow_addresses(const Lanes<uint32_t>& addresses, int6
                                           Mask lanes) {
   const uint32_t first = addresses[first_lane(lanes)];
   address_ = static_cast<uint32_t>(first + offset);
-  Lanes<int32_t> delta;
+#pragma GCC ivdep
   for (int lane = 0; lane < kLanes; ++lane)
-    delta[lane] = static_cast<int32_t>(addresses[lane] - first);
-  assign(pattern_.delta, delta, kAllLanes);
+    pattern_.delta[lane] = static_cast<int32_t>(addresses[lane] - first);
   keep_lanes(lanes);
 }
 
@@ -70,15 +69,16 @@ inline void Access::take_wide_addresses(const Lanes<uint64_t>& addresses, int64_
                                         Mask lanes) {
   const uint64_t first = addresses[first_lane(lanes)];
   address_ = first + offset;
-  Lanes<int32_t> delta;
-  Lanes<uint32_t> excess;
+  const auto excess = [&](int lane) { return (addresses[lane] - first + (1U << 31)) >> 32; };
+  uint64_t any_excess = 0;
+#pragma GCC ivdep
   for (int lane = 0; lane < kLanes; ++lane) {
-    const uint64_t distance = addresses[lane] - first;
-    delta[lane] = static_cast<int32_t>(distance);
-    excess[lane] = static_cast<uint32_t>((distance + (1U << 31)) >> 32);
+    pattern_.delta[lane] = static_cast<int32_t>(addresses[lane] - first);
+    any_excess |= excess(lane);
   }
-  assign(pattern_.delta, delta, kAllLanes);
-  keep_lanes(lanes & lanes_where([&](int lane) { return excess[lane] == 0; }));
+  // Lanes too far away for a delta get an Access of their own.
+  if (any_excess != 0) lanes &= lanes_where([&](int lane) { return excess(lane) == 0; });
+  keep_lanes(lanes);
 }
 
 inline void Access::keep_lanes(Mask lanes) {
@@ -93,8 +93,8 @@ inline void Access::keep_lanes(Mask lanes) {
 inline void Access::confine(FootprintCache& footprints, Extent extent) {
   const auto start = static_cast<int64_t>(address_ - extent.offset);
   const auto bytes = static_cast<int64_t>(extent.bytes);
-  footprint_ = footprints.find(pattern_, address_);
-  if (start + footprint_.low >= 0 && start + footprint_.high <= bytes) [[likely]] {
+  footprint_ = &footprints.find(pattern_, address_);
+  if (start + footprint_->low >= 0 && start + footprint_->high <= bytes) [[likely]] {
     return;
   }
   const Mask inside = lanes_where([&](int lane) {
@@ -103,7 +103,7 @@ inline void Access::confine(FootprintCache& footprints, Extent extent) {
   });
   if (!has_lane(inside, first_lane(lanes()))) fail_on_bounds(first_lane(lanes()));
   keep_lanes(lanes() & inside);
-  footprint_ = footprints.find(pattern_, address_);
+  footprint_ = &footprints.find(pattern_, address_);
 }
 
 inline void Access::place_in_shared() {
@@ -120,27 +120,36 @@ inline void Access::place_in_shared() {
 
 void Access::place_in_global() {
   Block& block = *warp_.block;
-  Machine& machine = block.machine;
-  Allocation* allocation = block.recent_allocation;
-  if (allocation == nullptr || !allocation->contains(address_, 1)) {
-    allocation = machine.memory.find(address_);
-    if (allocation == nullptr) fail_on_bounds(first_lane(lanes()));
-    if (!allocation->is_on_host() && allocation->device != block.launch.device) {
-      throw Fault(FaultKind::kOutOfBounds,
-                  text(describe(first_lane(lanes())), " belongs to device ", allocation->device),
-                  first_lane(lanes()));
-    }
-    if (allocation->races_launch != machine.timeline.launch_start()) {
-      allocation->races_launch = machine.timeline.launch_start();
-      allocation->races.begin_launch({&machine.timeline, &machine.shadows, allocation->bytes + 16,
-                                      warp_.program->narrowest_global_store, kGlobalRangeBytes});
-    }
-    block.recent_allocation = allocation;
+  auto used = std::ranges::find_if(
+      block.allocations, [&](const Allocation* each) { return each->contains(address_, 1); });
+  if (used == block.allocations.end()) [[unlikely]] {
+    used = block.allocations.insert(used, &begin_using_allocation());
   }
-  confine(machine.global_footprints, {allocation->address, allocation->bytes});
-  host_ = allocation->host_at(address_);
-  races_ = &allocation->races;
-  races_origin_ = allocation->address & ~uint64_t{15};
+  const Allocation& allocation = **used;
+  confine(block.machine.global_footprints, {allocation.address, allocation.bytes});
+  host_ = allocation.host_at(address_);
+  races_ = block.machine.global_races[used - block.allocations.begin()].get();
+  races_origin_ = allocation.address & ~uint64_t{15};
+}
+
+// Finds the allocation at the first lane's address, and sets up the next race detector for it.
+const Allocation& Access::begin_using_allocation() const {
+  const Block& block = *warp_.block;
+  Machine& machine = block.machine;
+  const int lane = first_lane(lanes());
+  const Allocation* allocation = machine.memory.find(address_);
+  if (allocation == nullptr) fail_on_bounds(lane);
+  if (!allocation->is_on_host() && allocation->device != block.launch.device) {
+    throw Fault(FaultKind::kOutOfBounds,
+                text(describe(lane), " belongs to device ", allocation->device), lane);
+  }
+  const size_t index = block.allocations.size();
+  if (index == machine.global_races.size())
+    machine.global_races.push_back(std::make_unique<RaceDetector>());
+  machine.global_races[index]->begin_launch(
+      {&machine.timeline, &machine.shadows, allocation->bytes + 16,
+       warp_.program->narrowest_global_store, kGlobalPieceBytes});
+  return *allocation;
 }
 
 void Access::place_in_private(std::byte* memory, uint64_t bytes, uint64_t lane_stride) {
@@ -152,39 +161,38 @@ void Access::place_in_private(std::byte* memory, uint64_t bytes, uint64_t lane_s
   // The stride is a multiple of 16, so it leaves alignment as it is.
   for_each_lane(lanes(), [&](int lane) {
     pattern_.delta[lane] += static_cast<int32_t>((lane - first) * lane_stride);
-    footprint_.delta_bits |= pattern_.delta[lane];
   });
-  footprint_.distinct_bytes = std::popcount(lanes()) * pattern_.size;
+  footprint_ = &warp_.block->machine.global_footprints.find(pattern_, 0);
   host_ = memory + address_ + first * lane_stride;
 }
 
 void Access::count_read() const {
   Counters& counters = *warp_.counters;
   if (space_ == Space::kShared) {
-    counters.shared_bytes_read += footprint_.distinct_bytes;
-    counters.shared_cycles += footprint_.cost;
-    counters.shared_cycles_ideal += footprint_.ideal_cost;
+    counters.shared_bytes_read += footprint_->distinct_bytes;
+    counters.shared_cycles += footprint_->cost;
+    counters.shared_cycles_ideal += footprint_->ideal_cost;
   } else if (space_ == Space::kGlobal) {
-    counters.global_bytes_read += footprint_.distinct_bytes;
-    counters.global_sectors += footprint_.cost;
-    counters.global_sectors_ideal += footprint_.ideal_cost;
+    counters.global_bytes_read += footprint_->distinct_bytes;
+    counters.global_sectors += footprint_->cost;
+    counters.global_sectors_ideal += footprint_->ideal_cost;
   } else if (space_ == Space::kLocal) {
-    counters.local_bytes += footprint_.distinct_bytes;
+    counters.local_bytes += footprint_->distinct_bytes;
   }
 }
 
 void Access::count_write() const {
   Counters& counters = *warp_.counters;
   if (space_ == Space::kShared) {
-    counters.shared_bytes_written += footprint_.distinct_bytes;
-    counters.shared_cycles += footprint_.cost;
-    counters.shared_cycles_ideal += footprint_.ideal_cost;
+    counters.shared_bytes_written += footprint_->distinct_bytes;
+    counters.shared_cycles += footprint_->cost;
+    counters.shared_cycles_ideal += footprint_->ideal_cost;
   } else if (space_ == Space::kGlobal) {
-    counters.global_bytes_written += footprint_.distinct_bytes;
-    counters.global_sectors += footprint_.cost;
-    counters.global_sectors_ideal += footprint_.ideal_cost;
+    counters.global_bytes_written += footprint_->distinct_bytes;
+    counters.global_sectors += footprint_->cost;
+    counters.global_sectors_ideal += footprint_->ideal_cost;
   } else {
-    counters.local_bytes += footprint_.distinct_bytes;
+    counters.local_bytes += footprint_->distinct_bytes;
   }
 }
 
@@ -197,12 +205,7 @@ inline Touch Access::touch() const {
                           .with(Stamp::kReadOnly, (flags & flag::kReadOnly) != 0)
                           .with_scope((flags & flag::kWholeWarp) != 0 ? Stamp::Scope::kWarp
                                                                       : Stamp::Scope::kThread);
-  const uint64_t offset = address_ - races_origin_;
-  return {pattern_,
-          offset,
-          offset + footprint_.low,
-          offset + footprint_.high,
-          stamp,
+  return {pattern_, *footprint_, address_ - races_origin_, stamp,
           timeline.clock(warp_.last_warp_barrier)};
 }
 

@@ -21,7 +21,7 @@ class Access {
 
   Mask lanes() const { return pattern_.active; }
   Space space() const { return space_; }
-  bool is_contiguous() const { return footprint_.is_contiguous; }
+  bool is_contiguous() const { return footprint_->is_contiguous; }
   // Valid for inactive lanes too, which alias the first active one.
   std::byte* at(int lane) const { return host_ + pattern_.delta[lane]; }
   uint64_t address(int lane) const { return address_ + pattern_.delta[lane]; }
@@ -48,6 +48,7 @@ class Access {
   void confine(FootprintCache& footprints, Extent extent);
   void place_in_shared();
   void place_in_global();
+  const Allocation& begin_using_allocation() const;
   void place_in_private(std::byte* memory, uint64_t bytes, uint64_t lane_stride);
 
   Touch touch() const;
@@ -57,7 +58,7 @@ class Access {
   [[noreturn]] void fail_on_race(int lane, bool writes, Stamp other, bool other_writes) const;
 
   Pattern pattern_;
-  Footprint footprint_;
+  const Footprint* footprint_ = nullptr;  // in a cache, until the next Access is made
   Warp& warp_;
   const Instruction& instruction_;
   Space space_;
@@ -79,16 +80,14 @@ inline void for_each_access(Warp& warp, const Instruction& instruction,
 }
 
 // A quick test of loaded values of type T, which spares most reads Access::check_poison.
-template <typename T, size_t kCount>
-inline bool may_hold_poison(const std::array<Lanes<Stored<T>>, kCount>& rows) {
+template <typename T>
+inline bool may_hold_poison(const Lanes<Stored<T>>& row) {
   // Both kinds of poison repeat every 16 bits, and differ in one bit of those.
   constexpr uint32_t kCompared = ~(kPoison ^ kInFlightPoison) & (sizeof(T) == 2 ? 0xFFFF : ~0U);
   uint32_t found = 0;
-  for (const auto& row : rows) {
-    for (const Stored<T> value : row) {
-      found |= -static_cast<uint32_t>((static_cast<uint32_t>(value) & kCompared) ==
-                                      (kPoison & kCompared));
-    }
+  for (const Stored<T> value : row) {
+    found |=
+        -static_cast<uint32_t>((static_cast<uint32_t>(value) & kCompared) == (kPoison & kCompared));
   }
   return found != 0 || sizeof(T) == 1;
 }

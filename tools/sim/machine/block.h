@@ -14,7 +14,7 @@ struct Block {
   std::vector<Warp> warps;
   std::vector<std::byte> shared;
   std::vector<Program::SharedVariable> shared_variables;  // the dynamic part too
-  Allocation* recent_allocation = nullptr;
+  std::vector<const Allocation*> allocations;             // those that the launch has touched
   // Strong reads by one instruction of one address, with no write in between.
   struct {
     const Instruction* instruction = nullptr;

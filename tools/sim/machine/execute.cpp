@@ -11,7 +11,6 @@
 namespace tecc::sim {
 namespace {
 
-constexpr uint32_t kSharedRangeBytes = 16;
 constexpr uint32_t kBarriers = 16;
 
 using Index3 = std::array<uint32_t, 3>;
@@ -82,7 +81,7 @@ class Executor {
     machine.timeline.begin_launch();
     machine.shadows.reclaim_all();
     machine.shared_races.begin_launch({&machine.timeline, &machine.shadows, block_.shared.size(),
-                                       program_.narrowest_shared_store, kSharedRangeBytes});
+                                       program_.narrowest_shared_store, kSharedPieceBytes});
   }
 
   void run_grid() {

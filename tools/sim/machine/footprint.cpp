@@ -42,6 +42,17 @@ void count_bank_cycles(const Pattern& pattern, uint32_t phase, Footprint& footpr
   }
 }
 
+void mark_pieces(const Pattern& pattern, uint32_t phase, Footprint& footprint) {
+  const DistinctUnits pieces(pattern, pattern.active, phase, std::countr_zero(kSharedPieceBytes));
+  const int64_t first = pieces.values().front();
+  const size_t words = (pieces.values().back() - first) / 64 + 1;
+  if (words > footprint.pieces.size()) return;
+  footprint.piece_words = words;
+  for (const int64_t piece : pieces.values()) {
+    footprint.pieces[(piece - first) / 64] |= uint64_t{1} << ((piece - first) % 64);
+  }
+}
+
 }  // namespace
 
 Footprint FootprintCache::measure(const Pattern& pattern, uint32_t phase) const {
@@ -50,6 +61,7 @@ Footprint FootprintCache::measure(const Pattern& pattern, uint32_t phase) const 
   footprint.low = starts.values().front();
   footprint.high = starts.values().back() + pattern.size;
   footprint.distinct_bytes = starts.values().size() * pattern.size;
+  footprint.has_distinct_lanes = std::ssize(starts.values()) == std::popcount(pattern.active);
   for (const int32_t delta : pattern.delta) footprint.delta_bits |= delta;
   footprint.is_contiguous = pattern.active == lanes_where([&](int lane) {
                               return pattern.delta[lane] == lane * static_cast<int>(pattern.size);
@@ -57,6 +69,7 @@ Footprint FootprintCache::measure(const Pattern& pattern, uint32_t phase) const 
                             pattern.active == kAllLanes;
   if (cost_ == Cost::kBankCycles) {
     count_bank_cycles(pattern, phase, footprint);
+    mark_pieces(pattern, phase, footprint);
   } else {
     const int sector_shift = std::countr_zero(kSectorBytes);
     footprint.cost = DistinctUnits(pattern, pattern.active, phase, sector_shift).values().size();

@@ -63,6 +63,7 @@ inline Mask lanes_where(Test test) {
 template <typename T>
 inline void assign(Lanes<T>& target, const Lanes<T>& values, Mask active) {
   if (active == kAllLanes) [[likely]] {
+#pragma GCC ivdep
     for (int lane = 0; lane < kLanes; ++lane) target[lane] = values[lane];
     return;
   }

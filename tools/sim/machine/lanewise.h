@@ -8,6 +8,12 @@ namespace tecc::sim {
 
 template <auto Function, typename Result, typename... Inputs>
 inline void apply_to_rows(Lanes<Result>& target, Mask active, const Lanes<Inputs>&... inputs) {
+  if (active == kAllLanes) [[likely]] {
+    // Rows are either the same or apart, so no lane depends on another.
+#pragma GCC ivdep
+    for (int lane = 0; lane < kLanes; ++lane) target[lane] = Function(inputs[lane]...);
+    return;
+  }
   Lanes<Result> result;
   for (int lane = 0; lane < kLanes; ++lane) result[lane] = Function(inputs[lane]...);
   assign(target, result, active);

@@ -8,6 +8,7 @@
 #include "tools/sim/machine/counters.h"
 #include "tools/sim/machine/memory.h"
 #include "tools/sim/machine/program.h"
+#include "tools/sim/machine/races.h"
 
 namespace tecc::sim {
 
@@ -32,6 +33,7 @@ struct Machine {
   Timeline timeline;
   ShadowPool shadows;
   RaceDetector shared_races;
+  std::vector<std::unique_ptr<RaceDetector>> global_races;  // for each of Block::allocations
   FootprintCache global_footprints{FootprintCache::Cost::kSectors};
   FootprintCache shared_footprints{FootprintCache::Cost::kBankCycles};
   uint64_t random_state = 0;  // decides the order of blocks and of warps

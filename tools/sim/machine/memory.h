@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "tools/sim/machine/races.h"
+#include "tools/sim/machine/lanes.h"
 
 namespace tecc::sim {
 
@@ -18,9 +18,6 @@ struct Allocation {
   uint64_t bytes = 0;
   std::byte* host = nullptr;
   std::unique_ptr<void, decltype(&std::free)> storage{nullptr, &std::free};
-
-  RaceDetector races;
-  uint64_t races_launch = 0;  // the start of the launch that `races` is set up for
 
   bool is_on_host() const { return kind == Kind::kPinned || kind == Kind::kRegistered; }
   bool contains(uint64_t begin, uint64_t count) const {

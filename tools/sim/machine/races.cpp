@@ -5,41 +5,11 @@
 namespace tecc::sim {
 namespace {
 
-constexpr size_t kMostLoggedReads = 1 << 18;
+constexpr size_t kMostLoggedAccesses = 1 << 21;
+constexpr size_t kMostLoggedPatterns = 1 << 17;
 constexpr uint64_t kOnes = ~uint64_t{0};
 
 }  // namespace
-
-void RangeSet::reset(uint64_t bytes, int shift) {
-  shift_ = shift;
-  words_.assign((bytes >> shift) / 64 + 1, 0);
-  is_empty_ = true;
-}
-
-void RangeSet::clear() {
-  if (!is_empty_) std::ranges::fill(words_, 0);
-  is_empty_ = true;
-}
-
-void RangeSet::insert(uint64_t low, uint64_t high) {
-  const uint64_t first = low >> shift_;
-  const uint64_t last = (high - 1) >> shift_;
-  uint64_t bits = kOnes << (first % 64);
-  for (uint64_t word = first / 64; word < last / 64; ++word, bits = kOnes) words_[word] |= bits;
-  words_[last / 64] |= bits & (kOnes >> (63 - last % 64));
-  is_empty_ = false;
-}
-
-bool RangeSet::overlaps(uint64_t low, uint64_t high) const {
-  if (is_empty_) return false;
-  const uint64_t first = low >> shift_;
-  const uint64_t last = (high - 1) >> shift_;
-  uint64_t bits = kOnes << (first % 64);
-  for (uint64_t word = first / 64; word < last / 64; ++word, bits = kOnes) {
-    if ((words_[word] & bits) != 0) return true;
-  }
-  return (words_[last / 64] & bits & (kOnes >> (63 - last % 64))) != 0;
-}
 
 ShadowCell* ShadowPool::take_page() {
   if (used_ == pages_.size()) pages_.emplace_back(kPageCells);
@@ -50,28 +20,28 @@ void RaceDetector::begin_launch(const Setup& setup) {
   setup_ = setup;
   cell_shift_ = std::countr_zero(setup.cell_bytes);
   pages_.assign((setup.bytes >> cell_shift_) / ShadowPool::kPageCells + 1, nullptr);
-  written_.reset(setup.bytes, std::countr_zero(setup.range_bytes));
-  logged_.reset(setup.bytes, std::countr_zero(setup.range_bytes));
-  log_.clear();
+  piece_shift_ = std::countr_zero(setup.piece_bytes);
+  pieces_.assign((setup.bytes >> piece_shift_) / 64 + 1, {});
+  reads_.clear();
+  writes_.clear();
   horizon_ = Stamp(setup.timeline->launch_start(), 0, 0, 0).bits();
 }
 
 void RaceDetector::forget() {
-  written_.clear();
-  logged_.clear();
-  log_.clear();
+  std::ranges::fill(pieces_, Pieces{});
+  reads_.clear();
+  writes_.clear();
   horizon_ = Stamp(setup_.timeline->now(), 0, 0, 0).bits();
 }
 
 // Accesses are aligned, so a lane's cells never straddle a page.
 template <typename Visit>
-void RaceDetector::for_each_cell(const Lanes<int32_t>& delta, Mask active, uint32_t size,
-                                 uint64_t offset, Visit visit) {
+void RaceDetector::for_each_cell(const Pattern& pattern, uint64_t offset, Visit visit) {
   const int shift = cell_shift_;
-  const uint32_t count = ((size - 1) >> shift) + 1;
+  const uint32_t count = ((pattern.size - 1) >> shift) + 1;
   ShadowCell** const pages = pages_.data();
-  for_each_lane(active, [&](int lane) {
-    const uint64_t index = (offset + delta[lane]) >> shift;
+  for_each_lane(pattern.active, [&](int lane) {
+    const uint64_t index = (offset + pattern.delta[lane]) >> shift;
     ShadowCell*& page = pages[index / ShadowPool::kPageCells];
     if (page == nullptr) [[unlikely]] {
       page = setup_.pool->take_page();
@@ -104,27 +74,101 @@ Stamp RaceDetector::add_reader(Stamp readers, Stamp reader, const Clock& clock) 
       .with(Stamp::kStrong, readers.has(Stamp::kStrong) && reader.has(Stamp::kStrong));
 }
 
-void RaceDetector::replay_log() {
-  for (const LoggedRead& read : log_) {
-    for_each_cell(read.delta, read.active, read.size, read.offset, [&](int lane, ShadowCell& cell) {
+// Notes the access in its pieces, and returns what was known of them before, or-ed together.
+inline RaceDetector::Pieces RaceDetector::mark(const Touch& touch, uint64_t Pieces::* kind) {
+  const Footprint& footprint = touch.footprint;
+  const uint64_t first = (touch.offset + footprint.low) >> piece_shift_;
+  const uint64_t last = (touch.offset + footprint.high - 1) >> piece_shift_;
+  const uint64_t shift = first % 64;
+  const uint64_t count = last / 64 - first / 64 + 1;
+  const uint32_t piece_words = footprint.piece_words;
+  Pieces* const words = &pieces_[first / 64];
+  Pieces before;
+  uint64_t carried = 0;
+  for (uint64_t index = 0; index < count; ++index) {
+    uint64_t own = piece_words == 0 ? kOnes : 0;
+    if (index < piece_words) own = footprint.pieces[index];
+    uint64_t bits = own << shift | carried;
+    carried = own >> 1 >> (63 - shift);
+    if (index + 1 == count) bits &= kOnes >> (63 - last % 64);
+    Pieces& word = words[index];
+    before.written |= word.written & bits;
+    before.read |= word.read & bits;
+    word.*kind |= bits;
+  }
+  return before;
+}
+
+inline void RaceDetector::Log::add(const Touch& touch) {
+  const uint64_t serial = touch.footprint.serial;
+  uint32_t& index = recent_patterns_[serial % recent_patterns_.size()];
+  if (index >= patterns_.size() || patterns_[index].second != serial) {
+    index = patterns_.size();
+    patterns_.emplace_back(touch.pattern, serial);
+  }
+  entries_.emplace_back(index, touch.offset, touch.stamp, touch.clock);
+}
+
+inline bool RaceDetector::Log::is_full() const {
+  return entries_.size() == kMostLoggedAccesses || patterns_.size() == kMostLoggedPatterns;
+}
+
+template <typename Visit>
+void RaceDetector::Log::replay(Visit visit) {
+  for (const Entry& entry : entries_) visit(patterns_[entry.pattern].first, entry);
+  clear();
+}
+
+void RaceDetector::Log::clear() {
+  entries_.clear();
+  patterns_.clear();
+}
+
+void RaceDetector::replay_reads() {
+  reads_.replay([&](const Pattern& pattern, const auto& read) {
+    for_each_cell(pattern, read.offset, [&](int lane, ShadowCell& cell) {
       cell.readers = add_reader(cell.readers, read.stamp.for_lane(lane), read.clock);
     });
-  }
-  log_.clear();
-  logged_.clear();
+  });
+}
+
+void RaceDetector::replay_writes() {
+  writes_.replay([&](const Pattern& pattern, const auto& write) {
+    for_each_cell(pattern, write.offset, [stamp = write.stamp](int lane, ShadowCell& cell) {
+      cell.writer = stamp.for_lane(lane);
+    });
+  });
+}
+
+void RaceDetector::replay_near(Pieces near) {
+  if (near.written != 0) replay_writes();
+  if (near.read != 0) replay_reads();
 }
 
 Conflicts RaceDetector::read(const Touch& touch) {
-  const Pattern& pattern = touch.pattern;
-  Conflicts found;
-  if (!written_.overlaps(touch.low, touch.high)) [[likely]] {
-    if (log_.size() == kMostLoggedReads) replay_log();
-    log_.emplace_back(pattern.delta, pattern.active, pattern.size, touch.offset, touch.stamp,
-                      touch.clock);
-    logged_.insert(touch.low, touch.high);
-    return found;
+  const Pieces near = mark(touch, &Pieces::read);
+  if (near.written != 0) {
+    replay_near(near);
+    return read_cells(touch);
   }
-  if (logged_.overlaps(touch.low, touch.high)) replay_log();
+  if (reads_.is_full()) replay_reads();
+  reads_.add(touch);
+  return {};
+}
+
+Conflicts RaceDetector::write(const Touch& touch) {
+  const Pieces near = mark(touch, &Pieces::written);
+  if ((near.written | near.read) != 0 || !touch.footprint.has_distinct_lanes) {
+    replay_near(near);
+    return write_cells(touch);
+  }
+  if (writes_.is_full()) replay_writes();
+  writes_.add(touch);
+  return {};
+}
+
+Conflicts RaceDetector::read_cells(const Touch& touch) {
+  Conflicts found;
   const auto visit = [&](int lane, ShadowCell& cell) {
     const Stamp reader = touch.stamp.for_lane(lane);
     if (conflicts(cell.writer, reader, touch.clock)) {
@@ -133,13 +177,11 @@ Conflicts RaceDetector::read(const Touch& touch) {
     }
     cell.readers = add_reader(cell.readers, reader, touch.clock);
   };
-  for_each_cell(pattern.delta, pattern.active, pattern.size, touch.offset, visit);
+  for_each_cell(touch.pattern, touch.offset, visit);
   return found;
 }
 
-Conflicts RaceDetector::write(const Touch& touch) {
-  if (logged_.overlaps(touch.low, touch.high)) replay_log();
-  written_.insert(touch.low, touch.high);
+Conflicts RaceDetector::write_cells(const Touch& touch) {
   Conflicts found;
   const auto visit = [&, horizon = horizon_, stamp = touch.stamp](int lane, ShadowCell& cell) {
     const Stamp writer = stamp.for_lane(lane);
@@ -156,8 +198,7 @@ Conflicts RaceDetector::write(const Touch& touch) {
     }
     cell.writer = writer;
   };
-  const Pattern& pattern = touch.pattern;
-  for_each_cell(pattern.delta, pattern.active, pattern.size, touch.offset, visit);
+  for_each_cell(touch.pattern, touch.offset, visit);
   return found;
 }
 

@@ -11,10 +11,9 @@ namespace tecc::sim {
 // One warp's access, as the race detector sees it.
 struct Touch {
   const Pattern& pattern;
+  const Footprint& footprint;
   uint64_t offset;  // of the first active lane
-  uint64_t low;     // the touched bytes lie in [low, high)
-  uint64_t high;
-  Stamp stamp;  // of lane 0
+  Stamp stamp;      // of lane 0
   Clock clock;
 };
 
@@ -24,20 +23,6 @@ struct Conflicts {
   Mask with_writes = 0;
   Stamp read;
   Stamp write;
-};
-
-// A set of byte ranges, rounded outward to a power of two.
-class RangeSet {
- public:
-  void reset(uint64_t bytes, int shift);
-  void clear();
-  void insert(uint64_t low, uint64_t high);
-  bool overlaps(uint64_t low, uint64_t high) const;
-
- private:
-  std::vector<uint64_t> words_;
-  int shift_ = 0;
-  bool is_empty_ = true;
 };
 
 // The last writer and the readers of a few bytes.
@@ -61,8 +46,8 @@ class ShadowPool {
 
 // Finds unordered accesses to one piece of memory: an allocation, or a block's shared memory.
 //
-// Most reads lie far from every write. These are only logged, and reach the shadow cells if a
-// write comes near them later. So the check is exact, and the usual read costs next to nothing.
+// Most accesses come near none that they could race with. These are only logged, and reach the
+// shadow cells if one comes near them later. So the check is exact, and usually costs little.
 class RaceDetector {
  public:
   struct Setup {
@@ -70,7 +55,7 @@ class RaceDetector {
     ShadowPool* pool;
     uint64_t bytes;
     uint32_t cell_bytes;   // no store may be narrower
-    uint32_t range_bytes;  // how near is "near"
+    uint32_t piece_bytes;  // "near" is in the same piece
   };
 
   void begin_launch(const Setup& setup);
@@ -81,29 +66,55 @@ class RaceDetector {
   Conflicts write(const Touch& touch);
 
  private:
-  struct LoggedRead {
-    Lanes<int32_t> delta;
-    Mask active;
-    uint32_t size;
-    uint64_t offset;
-    Stamp stamp;
-    Clock clock;
+  // Accesses in order, with each recurring pattern stored once.
+  class Log {
+   public:
+    void add(const Touch& touch);
+    bool is_full() const;
+    // Calls `visit` with each pattern and entry, and empties the log.
+    template <typename Visit>
+    void replay(Visit visit);
+    void clear();
+
+   private:
+    struct Entry {
+      size_t pattern;
+      uint64_t offset;
+      Stamp stamp;
+      Clock clock;
+    };
+
+    std::vector<Entry> entries_;
+    std::vector<std::pair<Pattern, uint64_t>> patterns_;  // with their footprints' serials
+    std::array<uint32_t, 64> recent_patterns_{};          // by serial
   };
 
+  // What is known of 64 pieces of the memory, a bit each.
+  struct Pieces {
+    uint64_t written = 0;
+    uint64_t read = 0;
+  };
+
+  Pieces mark(const Touch& touch, uint64_t Pieces::* kind);
+  void replay_near(Pieces near);
+  Conflicts read_cells(const Touch& touch);
+  Conflicts write_cells(const Touch& touch);
   template <typename Visit>
-  void for_each_cell(const Lanes<int32_t>& delta, Mask active, uint32_t size, uint64_t offset,
-                     Visit visit);
+  void for_each_cell(const Pattern& pattern, uint64_t offset, Visit visit);
   bool conflicts(Stamp earlier, Stamp current, const Clock& clock) const;
   Stamp add_reader(Stamp readers, Stamp reader, const Clock& clock) const;
-  void replay_log();
+  void replay_reads();
+  void replay_writes();
 
   Setup setup_{};
   int cell_shift_ = 0;
+  int piece_shift_ = 0;
   uint64_t horizon_ = 0;  // stamps with smaller bits are forgotten
   std::vector<ShadowCell*> pages_;
-  RangeSet written_;
-  RangeSet logged_;
-  std::vector<LoggedRead> log_;
+  std::vector<Pieces> pieces_;
+  // No logged write overlaps an access before it, so the two logs need no common order.
+  Log reads_;
+  Log writes_;
 };
 
 }  // namespace tecc::sim

@@ -198,7 +198,7 @@ class Parser {
       if (!statement.operands.empty()) lexer_.expect(",");
       statement.operands.push_back(parse_operand());
     }
-    statement.source = {statement.source.data(), lexer_.take().data()};
+    statement.source = {statement.source.begin(), lexer_.take().begin()};
     return statement;
   }
 
