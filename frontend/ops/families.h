@@ -7,22 +7,39 @@
 namespace tecc {
 
 Importers activation_importers();
+Importers attention_importers();
 Importers cast_importers();
+Importers control_importers();
 Importers convolution_importers();
+Importers einsum_importers();
 Importers gather_importers();
 Importers generator_importers();
 Importers linear_importers();
+Importers ngram_importers();
 Importers normalization_importers();
 Importers pointwise_importers();
 Importers pooling_importers();
+Importers quantization_importers();
+Importers random_importers();
+Importers recurrent_importers();
 Importers reduction_importers();
+Importers resize_importers();
+Importers sampling_importers();
+Importers scatter_importers();
+Importers selection_importers();
+Importers sequence_importers();
 Importers shape_importers();
+Importers signal_importers();
 Importers slice_importers();
 
 inline constexpr std::array kFamilies = {
-    activation_importers, cast_importers,      convolution_importers,   gather_importers,
-    generator_importers,  linear_importers,    normalization_importers, pointwise_importers,
-    pooling_importers,    reduction_importers, shape_importers,         slice_importers};
+    activation_importers,  attention_importers,    cast_importers,          control_importers,
+    convolution_importers, einsum_importers,       gather_importers,        generator_importers,
+    linear_importers,      ngram_importers,        normalization_importers, pointwise_importers,
+    pooling_importers,     quantization_importers, random_importers,        recurrent_importers,
+    reduction_importers,   resize_importers,       sampling_importers,      scatter_importers,
+    selection_importers,   sequence_importers,     shape_importers,         signal_importers,
+    slice_importers};
 
 /// The domain of ONNX Runtime's own ops.
 inline constexpr const char* kMicrosoft = "com.microsoft";

@@ -38,9 +38,9 @@ Window Window::over(const OnnxOp& op, const Shape& taps, const Shape& image) {
       continue;
     }
     const Index slack = op.flag("ceil_mode") ? window.strides[axis] - 1 : 0;
-    const Index padded = size + window.pads_before[axis] + window.pads_after[axis];
+    const Index padded = max(size, 1) + window.pads_before[axis] + window.pads_after[axis];
     require(
-        op, less_equal(window.span(axis), padded + slack) || is_zero(size),
+        op, less_equal(window.span(axis), padded + slack),
         cat("the input of the ", op.type(), " node '", op.name(), "' is smaller than its window"));
   }
   return window;

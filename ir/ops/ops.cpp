@@ -8,7 +8,7 @@ using OpTable = std::map<std::string, OpDef, std::less<>>;
 OpTable& op_table() {
   static OpTable* const table = [] {
     auto* ops = new OpTable;
-    for (const auto& family : {data_ops(), linear_ops(), control_ops()}) {
+    for (const auto& family : {data_ops(), linear_ops(), control_ops(), irregular_ops()}) {
       for (const OpDef& op : family) ops->emplace(op.name, op);
     }
     return ops;

@@ -13,6 +13,7 @@ const OpDef* find_op(std::string_view name);
 std::vector<OpDef> data_ops();
 std::vector<OpDef> linear_ops();
 std::vector<OpDef> control_ops();
+std::vector<OpDef> irregular_ops();
 
 /// `indices` into a result, as indices into an operand whose size-1 dimensions broadcast.
 Indices broadcast_indices(const Indices& indices, const Shape& operand_shape);
@@ -20,6 +21,9 @@ Indices broadcast_indices(const Indices& indices, const Shape& operand_shape);
 Shape common_shape(const std::vector<Shape>& shapes);
 /// Refuses a node with too few or too many operands.
 void expect_operands(const Node& node, size_t least, size_t most);
+
+/// The attribute `combiner` of a cumulative or scatter, or nothing where a scatter overwrites.
+std::optional<Fn> combiner_of(const Node& node);
 
 /// The attributes of a conv, by spatial axis.
 struct ConvGeometry {

@@ -1,0 +1,175 @@
+// Fourier transforms, as products with matrices of roots of unity, and the mel filter bank.
+#include <cmath>
+#include <numbers>
+
+#include "frontend/ops/common.h"
+
+namespace tecc {
+namespace {
+
+// A longer transform is split into two shorter ones, since its matrix would outgrow the caches.
+constexpr int64_t kLongestDirect = 1024;
+
+/// exp(sign 2 pi i k / length) for each k below `length`, as pairs.
+Value roots_of_unity(Builder& builder, DType dtype, Index length, int sign) {
+  return compute(builder, {dtype, {length, 2}}, [&](const Indices& at, const Reader&) {
+    const Expr angle =
+        cast(DType::kF64, at[0]) * (sign * 2 * std::numbers::pi) / cast(DType::kF64, length);
+    return select(is_zero(at[1]), call(Fn::kCos, {angle}), call(Fn::kSin, {angle}));
+  });
+}
+
+/// What part `from` of a complex number adds to part `to` of its product with a root.
+Expr rotation(const Reader& read, Value roots, Index power, Index from, Index to) {
+  const Expr entry = read(roots, {mod(power, roots.dim(0)), mod(from + to, 2)});
+  return select(less(to, from), -entry, entry);
+}
+
+int64_t largest_factor_up_to_root(int64_t number) {
+  auto factor = static_cast<int64_t>(std::sqrt(static_cast<double>(number)));
+  while (number % factor != 0) --factor;
+  return factor;
+}
+
+Value transform(Builder& builder, Value x, Index bins, int sign);
+
+/// The Cooley-Tukey step, for a length that is a multiple of `outer`.
+Value transform_in_two_steps(Builder& builder, Value x, Index outer, int sign) {
+  const Index rows = x.dim(0);
+  const Index inner = floordiv(x.dim(1), outer);
+  const auto regroup = [&](Value y, Index first, Index second, const Shape& shape) {
+    return reshape(builder,
+                   move_axis(builder, reshape(builder, y, {rows, first, second, y.dim(2)}), 2, 1),
+                   shape);
+  };
+  const Value partial =
+      transform(builder, regroup(x, outer, inner, {rows * inner, outer, x.dim(2)}), outer, sign);
+  const Value roots = roots_of_unity(builder, x.dtype(), x.dim(1), sign);
+  const Value twiddled =
+      compute(builder, partial.type(), [&](const Indices& at, const Reader& read) {
+        const auto term = [&](Index part) {
+          return read(partial, replaced(at, 2, part)) *
+                 rotation(read, roots, mod(at[0], inner) * at[1], part, at[2]);
+        };
+        return term(0) + term(1);
+      });
+  const Value whole =
+      transform(builder, regroup(twiddled, inner, outer, {rows * outer, inner, 2}), inner, sign);
+  return regroup(whole, outer, inner, {rows, x.dim(1), 2});
+}
+
+/// The first `bins` of the transform of x[rows, length, parts], unscaled.
+Value transform(Builder& builder, Value x, Index bins, int sign) {
+  const Index length = x.dim(1);
+  if (const int64_t known = length.constant().value_or(0); known > kLongestDirect) {
+    const int64_t factor = largest_factor_up_to_root(known);
+    if (factor > 1)
+      return slice(builder, transform_in_two_steps(builder, x, factor, sign), 1, 0, bins);
+  }
+  const Value roots = roots_of_unity(builder, x.dtype(), length, sign);
+  const Value matrix = compute(builder, {x.dtype(), {length, x.dim(2), bins, 2}},
+                               [&](const Indices& at, const Reader& read) {
+                                 return rotation(read, roots, at[0] * at[2], at[1], at[3]);
+                               });
+  const Index depth = length * x.dim(2);
+  const Value spectrum = matmul(builder, reshape(builder, x, {x.dim(0), depth}),
+                                reshape(builder, matrix, {depth, bins * 2}));
+  return reshape(builder, spectrum, {x.dim(0), bins, 2});
+}
+
+/// A real or complex signal, in its compute type.
+Value signal_of(Builder& builder, Value x) {
+  require(builder, in_range(x.dim(-1) - 1, 2), "the last axis of a signal has size 1 or 2");
+  return widened(builder, x);
+}
+
+/// The whole spectrum of a real signal, from its first half.
+Value mirror_spectrum(Builder& builder, Value half, Index length) {
+  return compute(builder, {half.dtype(), replaced(half.shape(), 1, length)},
+                 [&](const Indices& at, const Reader& read) {
+                   const Expr value = read(half, replaced(at, 1, min(at[1], length - at[1])));
+                   return select(less(length, at[1] * 2) && !is_zero(at[2]), -value, value);
+                 });
+}
+
+Value import_dft(const OnnxOp& op) {
+  const Value given = signal_of(op, op.input_of_rank(0, 2, kMostAxes));
+  const int last = given.rank() - 2;
+  const int axis = checked_axis(
+      op.has_input(2) ? constants_of(op, op.input(2), "axis").at(0) : op.integer("axis", -2),
+      given.rank());
+  if (axis > last) refuse("the last axis holds the parts of a number, and cannot be transformed");
+  const Value moved = move_axis(op, given, axis, last);
+  const Shape outer = leading(moved.shape(), last);
+  const Index size = given.dim(axis);
+  const bool is_inverse = op.flag("inverse");
+  const bool gives_reals = is_inverse && op.flag("onesided");
+  const Index length = op.has_input(1) ? integer_of(op, op.input(1), "dft_length", 1)
+                       : gives_reals   ? max(size * 2 - 2, 0)
+                                       : size;
+  const Index half = floordiv(length, 2) + 1;
+
+  Value x = reshape(op, moved, {product(outer), size, given.dim(-1)});
+  x = pad(op, x, {0, 0, 0}, {0, (gives_reals ? half : length) - size, 0});
+  if (gives_reals) x = mirror_spectrum(op, x, length);
+  x = transform(op, x, op.flag("onesided") && !is_inverse ? half : length, is_inverse ? 1 : -1);
+  if (gives_reals) x = slice(op, x, 2, 0, 1);
+  if (is_inverse) x = unary(op, x, [&](Expr total) { return total / cast(total.type(), length); });
+  x = reshape(op, convert(op, x, op.input(0).dtype()), concatenated(outer, {x.dim(1), x.dim(2)}));
+  return move_axis(op, x, last, axis);
+}
+
+Value import_stft(const OnnxOp& op) {
+  const Value given = op.input_of_rank(0, 2, 3);
+  const Value x = signal_of(op, given.rank() == 2 ? unsqueeze(op, given, 2) : given);
+  const Index step = integer_of(op, op.input(1), "frame_step", 1);
+  const Index length = op.has_input(2) || !op.has_input(3)
+                           ? op.input_of_rank(2, 1).dim(0)
+                           : integer_of(op, op.input(3), "frame_length", 1);
+  if (op.has_input(2) && op.has_input(3)) {
+    require(op, equal(integer_of(op, op.input(3), "frame_length"), length),
+            "the window of an STFT is not as long as a frame");
+  }
+  require(op, less_equal(length, x.dim(1)), "the signal of an STFT is shorter than a frame");
+  const Index count = max(floordiv(x.dim(1) - length, step) + 1, 0);
+  const Index parts = x.dim(2);
+  Value frames = op.builder().view(x, View::strided({x.dim(0), count, length, parts},
+                                                    {x.dim(1) * parts, step * parts, parts, 1}));
+  if (op.has_input(2))
+    frames = map(op, Fn::kMul, {frames, along_axis(op, widened(op, op.input(2)), 0, 2)});
+  const Index bins = op.flag("onesided") ? floordiv(length, 2) + 1 : length;
+  const Value spectra =
+      transform(op, reshape(op, frames, {x.dim(0) * count, length, parts}), bins, -1);
+  return reshape(op, convert(op, spectra, given.dtype()), {x.dim(0), count, bins, 2});
+}
+
+Value import_mel_weight_matrix(const OnnxOp& op) {
+  const Index bands = sizes_of(op, op.input(0), "num_mel_bins").at(0);
+  const Index length = sizes_of(op, op.input(1), "dft_length").at(0);
+  const auto real = [](Expr x) { return cast(DType::kF64, x); };
+  const Values operands{iota(op, bands + 2), as_scalar(op, op.input(2)), as_scalar(op, op.input(3)),
+                        as_scalar(op, op.input(4))};
+  // The mel scale is proportional to log(1 + hertz / 700).
+  const Value edges = map(op, DType::kF64, operands, [&](const Exprs& in) {
+    const Expr lowest = log(real(in[2]) / 700 + 1);
+    const Expr mel = lowest + real(in[0]) * (log(real(in[3]) / 700 + 1) - lowest) / real(bands + 2);
+    return floor(real(length + 1) * ((exp(mel) - 1) * 700) / real(in[1]));
+  });
+  const TensorType type{plain_type(op, "output_datatype"), {floordiv(length, 2) + 1, bands}};
+  return compute(op, type, [&](const Indices& at, const Reader& read) {
+    const Expr bin = real(at[0]);
+    const Expr peak = read(edges, {at[1] + 1});
+    const Expr foot = select(less(bin, peak), read(edges, {at[1]}), read(edges, {at[1] + 2}));
+    const Expr slope = select(equal(foot, peak), like(bin, 0), (bin - foot) / (peak - foot));
+    return select(equal(bin, peak), like(bin, 1), max(slope, like(bin, 0)));
+  });
+}
+
+}  // namespace
+
+Importers signal_importers() {
+  return {
+      {"DFT", import_dft}, {"MelWeightMatrix", import_mel_weight_matrix}, {"STFT", import_stft}};
+}
+
+}  // namespace tecc
