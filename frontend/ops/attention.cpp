@@ -119,9 +119,12 @@ Value visible_keys(Builder& builder, Value scores, Value mask) {
   const Index batch = scores.dim(0);
   if (mask.rank() == 2) return reshape(builder, mask, {mask.dim(0), 1, 1, mask.dim(1)});
   if (mask.rank() == 3) return unsqueeze(builder, mask, 1);
-  if (mask.dim(0) != batch * 2)
-    return is_before(builder, scores, require_shape(builder, mask, {batch}));
-  const Values bounds = split(builder, mask, 0, {batch, batch});
+  if (mask.rank() != 1) refuse("a mask of ", mask.rank(), " axes is not supported");
+  if (mask.dim(0) == batch) return is_before(builder, scores, mask);
+  require(builder, equal(mask.dim(0), batch) || equal(mask.dim(0), batch * 2),
+          "an attention mask needs one or two entries for each sample");
+  const Values bounds =
+      split(builder, pad(builder, mask, {0}, {batch * 2 - mask.dim(0)}), 0, {batch, batch});
   return map(builder, DType::kBool,
              {is_before(builder, scores, bounds[0]), is_before(builder, scores, bounds[1])},
              [](const Exprs& in) { return in[0] && !in[1]; });

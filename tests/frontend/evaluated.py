@@ -7,7 +7,7 @@ from pathlib import Path
 
 import onnx
 
-from tests.harness import BUILD, ModelError, Refused
+from tests.harness import BUILD, CompiledModel, ModelError, Refused
 from tests.harness.model import decode_tensor, encode_tensor
 
 EVALUATE = BUILD / "tests/bin/tecc-evaluate"
@@ -29,10 +29,11 @@ def _parse(stream):
         stream = stream[end:]
 
 
-class EvaluatedModel:
+class EvaluatedModel(CompiledModel):
     """Has the calls of CompiledModel, but refuses a model only when it runs."""
 
     def __init__(self, model, folder):
+        self.precision = "fp32"
         self.onnx_path = model if isinstance(model, Path) else folder / "model.onnx"
         if not isinstance(model, Path):
             folder.mkdir(parents=True, exist_ok=True)

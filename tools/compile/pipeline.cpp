@@ -1,6 +1,7 @@
 #include "tools/compile/pipeline.h"
 
 #include "codegen/files.h"
+#include "codegen/irregular/irregular.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
 #include "passes/assign_layouts.h"
@@ -59,6 +60,7 @@ std::string compile(Graph graph, const CompileOptions& options) {
   const std::unique_ptr<Backend> backend = make_backend(options.archs, options.precision);
   const Target& target = backend->target();
   Registry registry;
+  register_irregular_implementations(registry);
   backend->register_implementations(registry);
   const auto is_supported = [&](const Node& node) {
     return has_implementation(node, registry, target);

@@ -1,0 +1,122 @@
+"""If, Loop, Scan and sequences, where the run decides sizes and lengths."""
+
+import numpy as np
+import pytest
+
+from tests.frontend.nodes import normal
+from tests.harness import ModelError
+
+YES, NO = np.bool_(True), np.bool_(False)
+
+
+def test_while_loop_grows_what_it_carries(load):
+    model = load("""m (float[N] x, bool go) => (float[] y, float[] totals)
+        <float limit = {20.0}> {
+        y, totals = Loop("", go, x) <body = b (int64 i, bool c, float[] v)
+                                         => (bool more, float[] longer, float total) {
+            longer = Concat<axis = 0>(v, v)
+            total = ReduceSum<keepdims = 0>(longer)
+            more = Less(total, limit)
+        }>
+    }""")
+    model.check([np.float32([1, 0.5]), YES], [np.float32([30]), YES])
+    y, totals = model.run(np.float32([1, 2]), NO)
+    assert (y.tolist(), totals.shape) == ([1, 2], (0,))
+
+
+def test_loop_swaps_what_it_carries(load):
+    model = load("""m (int64 n, float[A] a, float[B] b) => (float[] p, float[] q) {
+        p, q = Loop(n, "", a, b) <body = b (int64 i, bool c, float[] u, float[] v)
+                                      => (bool more, float[] s, float[] t) {
+            more = Identity(c)
+            s = Identity(v)
+            t = Neg(u)
+        }>
+    }""")
+    model.check(*[[np.int64(trips), normal(2), normal(5)] for trips in (0, 1, 4)])
+
+
+def test_nested_control_flow_reads_outer_values(load):
+    model = load("""m (int64 n, float[N, 3] x) => (float[] y) <int64 two = {2}> {
+        y = Loop(n, "", x) <body = outer (int64 i, bool c, float[] v) => (bool more, float[] w) {
+            more = Identity(c)
+            parity = Mod(i, two)
+            odd = Cast<to = 9>(parity)
+            w = If(odd) <then_branch = t () => (float[] r) {
+                r = Loop(i, "", v) <body = inner (int64 j, bool d, float[] u)
+                                        => (bool again, float[] z) {
+                    again = Identity(d)
+                    z = Add(u, x)
+                }>
+            }, else_branch = e () => (float[] s) { s = Tanh(v) }>
+        }>
+    }""")
+    model.check([np.int64(5), normal(2, 3)], [np.int64(2), normal(4, 3)])
+
+
+COLLECT = """m (int64 n, float[N, 3] x) => (float[] joined, float[] last) <int64 end = {-1}> {
+    none = SequenceEmpty()
+    all = Loop(%s, "", none) <body = b (int64 i, bool c, seq(float[]) s)
+                                  => (bool more, seq(float[]) t) <int64[1] zero = {0}> {
+        more = Identity(c)
+        count = Unsqueeze(i, zero)
+        row = Gather(x, i)
+        rows = Slice(x, zero, count)
+        t = SequenceInsert(s, %s)
+    }>
+    joined = ConcatFromSequence<axis = 0>(all)
+    last = SequenceAt(all, end)
+}"""
+
+
+def test_sequence_of_a_length_from_data(load):
+    load(COLLECT % ("n", "row")).check([np.int64(3), normal(4, 3)], [np.int64(1), normal(1, 3)])
+
+
+def test_sequence_of_a_known_length_holds_any_shapes(load):
+    text = COLLECT.replace("int64 end = {-1}", "int64 end = {-1}, int64 three = {3}")
+    load(text % ("three", "rows")).check([np.int64(0), normal(4, 3)])
+
+
+def test_sequence_of_a_length_from_data_needs_one_shape(load):
+    with pytest.raises(ModelError, match="needs tensors of one shape"):
+        load(COLLECT % ("n", "rows")).run(np.int64(3), normal(4, 3))
+
+
+def test_branches_give_sequences_of_different_lengths(load):
+    model = load("""m (bool which, float[N, 2] x) => (float[] y) {
+        parts = SplitToSequence<keepdims = 0>(x)
+        first = ReduceMax<keepdims = 0, axes = [0]>(x)
+        chosen = If(which) <
+            then_branch = t () => (seq(float[]) a) {
+                a = SequenceMap(parts) <body = b (float[] v) => (float[] w) { w = Neg(v) }>
+            },
+            else_branch = e () => (seq(float[]) b) { b = SequenceConstruct(first, first) }>
+        shorter = SequenceErase(chosen)
+        y = ConcatFromSequence<axis = 1, new_axis = 1>(shorter)
+    }""", opset=17)
+    model.check([YES, normal(4, 2)], [NO, normal(3, 2)])
+
+
+def test_scan_along_any_axis_in_either_direction(load):
+    model = load("""m (float[2] start, float[2, T] x) => (float[] last, float[] all) {
+        last, all = Scan(start, x) <num_scan_inputs = 1, scan_input_axes = [1],
+                scan_input_directions = [1], scan_output_axes = [1], scan_output_directions = [1],
+                body = b (float[2] s, float[2] v) => (float[2] t, float[2] u) {
+            t = Sub(v, s)
+            u = Mul(s, v)
+        }>
+    }""")
+    model.check([normal(2), normal(2, 5)], [normal(2), normal(2, 1)])
+
+
+def test_squeeze_of_an_unknown_size_is_checked(load):
+    model = load("""m (float[2, N] x) => (float[] y) <int64[1] one = {1}> {
+        size = Shape<start = 1>(x)
+        is_one = Equal(size, one)
+        y = If(is_one) <then_branch = t () => (float[] a) { a = Squeeze(x, one) },
+                        else_branch = e () => (float[] b) { b = Identity(x) }>
+    }""")
+    model.check([normal(2, 3)])
+    with pytest.raises(ModelError, match="would change when a size is 1"):
+        model.run(normal(2, 1))
