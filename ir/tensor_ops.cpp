@@ -34,6 +34,12 @@ Value align_for_broadcast(Builder& builder, Value x, const Shape& shape) {
 
 }  // namespace
 
+Value add_node(Builder& builder, std::string_view op, Values operands, Attributes attributes) {
+  const Values results = builder.add(op, std::move(operands), std::move(attributes));
+  if (results.size() != 1) refuse(op, " has ", results.size(), " results, and not one");
+  return results[0];
+}
+
 void require(Builder& builder, Expr condition, const std::string& message) {
   if (condition == boolean(false)) refuse(message);
   builder.add("require", {}, {{"condition", condition}, {"message", message}});
