@@ -1,4 +1,12 @@
 tecc_glob(sources *.cpp)
-list(FILTER sources EXCLUDE REGEX "/codegen/cuda/")
+if(CUDAToolkit_FOUND)
+  list(FILTER sources EXCLUDE REGEX "/codegen/no_cuda.cpp$")
+  # The toolkit is not linked: tecc-compile looks for it here when it needs it.
+  set_source_files_properties(cuda/toolkit.cpp PROPERTIES
+    INCLUDE_DIRECTORIES "${CUDAToolkit_INCLUDE_DIRS}"
+    COMPILE_DEFINITIONS "TECC_TOOLKIT_ROOT=\"${CUDAToolkit_BIN_DIR}/..\"")
+else()
+  list(FILTER sources EXCLUDE REGEX "/codegen/cuda/")
+endif()
 add_library(tecc_codegen STATIC ${sources})
-target_link_libraries(tecc_codegen PUBLIC tecc_ir tecc_passes)
+target_link_libraries(tecc_codegen PUBLIC tecc_ir tecc_passes PRIVATE dl pthread)

@@ -19,7 +19,7 @@ struct KernelCall {
   /// The sizes that follow the arguments in the runtime's launch function.
   Indices geometry;
   /// For the report, such as the registers that it uses.
-  std::map<std::string, int64_t> facts;
+  std::map<std::string, std::variant<int64_t, Indices>> facts;
 };
 
 /// A program's kernels, ready to be packaged.
@@ -31,6 +31,7 @@ struct DeviceCode {
   std::string declarations;
   std::vector<std::string> program_fields;
   std::vector<std::string> kernel_c_flags;  // for the .c files among `files`
+  std::string make_rules;                   // that rebuild those of `files` that are not source
 };
 
 class Backend {

@@ -123,7 +123,7 @@ void ExprWriter::define(Index leaf, const Indices& uses) {
         return;
       }
       const std::string name = new_name(cat(leaf.name(), "_", atom_function_name(part->kind)));
-      code_.line("const ", index_type(), " ", name, " = ", atom(part), ";");
+      code_.line("const ", index_type(index_of(part)), " ", name, " = ", atom(part), ";");
       defined_[part] = name;
     });
   }
@@ -135,19 +135,50 @@ std::string ExprWriter::atom(const Atom* atom) {
   std::string function = atom_function_name(atom->kind);
   if (atom->kind == AtomKind::kFloorDiv && always_at_most(0, atom->operands[0])) function = "div";
   if (atom->kind == AtomKind::kMod && always_at_most(0, atom->operands[0])) function = "rem";
-  return cat(function, narrow_indices_ ? "_index32(" : "_index(", index(atom->operands[0]), ", ",
+  const bool narrow = is_narrow(atom->operands[0]) && is_narrow(atom->operands[1]);
+  return cat(!narrow && is_narrow(index_of(atom)) ? "(int32_t)" : "", function,
+             narrow ? "_index32(" : "_index(", index(atom->operands[0]), ", ",
              index(atom->operands[1]), ")");
 }
 
+/// Whether every product and partial sum fits in 32 bits, with room for a loop's last increment.
+bool ExprWriter::is_narrow(Index value) const {
+  if (!narrow_indices_) return false;
+  const auto magnitude = [](int64_t number) { return std::abs(static_cast<double>(number)); };
+  double total = 0;
+  for (const Term& term : value.polynomial().terms) {
+    double largest = magnitude(term.coefficient);
+    for (const Atom* factor : term.factors)
+      largest *= std::max({1.0, magnitude(factor->range.min), magnitude(factor->range.max)});
+    total += largest;
+  }
+  return total < INT32_MAX;
+}
+
+std::string ExprWriter::sum(Index value, bool narrow) {
+  return print_sum(value, [&](const Atom* part) {
+    // Symbols are parameters, which always have 64 bits.
+    const bool has_32_bits = part->kind != AtomKind::kSymbol && is_narrow(index_of(part));
+    return cat(has_32_bits == narrow ? "" : narrow ? "(int32_t)" : "(int64_t)", atom(part));
+  });
+}
+
 std::string ExprWriter::index(Index value) {
-  return print_sum(value, [this](const Atom* part) { return atom(part); });
+  if (!narrow_indices_ || is_narrow(value)) return sum(value, narrow_indices_);
+  std::vector<Term> small;
+  std::vector<Term> large;
+  for (const Term& term : value.polynomial().terms)
+    (is_narrow(sum_of({term})) ? small : large).push_back(term);
+  const Index offset = sum_of(small);
+  if (offset.constant() || !is_narrow(offset)) return sum(value, false);
+  return cat(sum(sum_of(large), false), " + ", parenthesized(sum(offset, true)));
 }
 
 std::string ExprWriter::loop_header(Index variable, const std::string& first,
                                     const std::string& end) {
   const std::string name = name_of(variable);
-  return cat("for (", index_type(), " ", name, " = ", first, "; ", name, " < ", end, "; ++", name,
-             ")");
+  return cat("for (", index_type(variable), " ", name, " = ", first, "; ", name, " < ", end, "; ++",
+             name, ")");
 }
 
 std::string ExprWriter::element(const Buffer* buffer, Index address) {
@@ -161,9 +192,10 @@ std::string ExprWriter::pointer_to(const Buffer* buffer, Index address) {
   return "&" + element(buffer, address);
 }
 
-std::string ExprWriter::vector_access(const std::string& verb, const Buffer* /*buffer*/,
+std::string ExprWriter::vector_access(const std::string& verb, const Buffer* buffer,
                                       Index /*address*/, Index count, int lanes) {
-  return verb + (count == lanes ? "_vf32" : "_first_vf32");
+  const std::string stored = buffer->type == DType::kF32 ? "" : cat("_", buffer->type);
+  return cat(verb, count == lanes ? "" : "_first", stored, "_vf32");
 }
 
 std::string ExprWriter::expr(Expr value) {
@@ -306,7 +338,7 @@ std::string ExprWriter::let(Expr value) {
   code_.line(value_type(value), " ", result, ";");
   code_.block("", [&] {
     scope([&] {
-      code_.line("const ", index_type(), " ", name_of(variable), " = ", position, ";");
+      code_.line("const ", index_type(variable), " ", name_of(variable), " = ", position, ";");
       define(variable, indices_in(value->operands[1]));
       code_.line(result, " = ", shared(value->operands[1]), ";");
     });

@@ -18,7 +18,7 @@ std::string c_type(DType type, int lanes = 1);
 
 class ExprWriter {
  public:
-  /// With `narrow_indices`, index arithmetic has 32 bits.
+  /// With `narrow_indices`, index arithmetic has 32 bits wherever its bounds prove that enough.
   ExprWriter(Code& code, FaultTable& faults, bool narrow_indices = false);
   virtual ~ExprWriter() = default;
 
@@ -31,7 +31,8 @@ class ExprWriter {
   std::string new_name(std::string_view wanted) { return names_.new_name(wanted); }
 
  protected:
-  std::string index_type() const { return narrow_indices_ ? "int32_t" : "int64_t"; }
+  /// The C type that holds a variable or another atom.
+  std::string index_type(Index atom) const { return is_narrow(atom) ? "int32_t" : "int64_t"; }
   /// Runs `body`, and then forgets what it defined.
   void scope(const std::function<void()>& body);
   /// Marks `leaf` as defined, and names the divisions in `uses` that now have a value.
@@ -50,6 +51,8 @@ class ExprWriter {
   std::map<const Buffer*, int>& vector_registers() { return vector_registers_; }
 
  private:
+  bool is_narrow(Index value) const;
+  std::string sum(Index value, bool narrow);
   std::string atom(const Atom* atom);
   std::string operand(Expr value);
   std::string shared(Expr value);

@@ -9,21 +9,6 @@ namespace {
 
 using Texts = std::vector<std::string>;
 
-/// Writes a constant array, and gives the initialisers of the program's fields for it.
-std::string write_table(Code& code, const std::string& type, const std::string& item,
-                        const Texts& rows) {
-  if (rows.empty()) return cat(".", item, "_count = 0");
-  const std::string name = item + (item.ends_with("ch") ? "es" : "s");
-  code.block(
-      cat("static ", type, " const model_", name, "[] ="),
-      [&] {
-        for (const std::string& row : rows) code.line(row, ",");
-      },
-      "};");
-  code.line();
-  return cat(".", item, "_count = ", rows.size(), ", .", name, " = model_", name);
-}
-
 std::string tensor_row(const TensorSpec& tensor, const Indices& symbols) {
   Texts dims;
   for (const Index dim : tensor.shape) {
@@ -71,6 +56,20 @@ std::string type_name(const TensorSpec& tensor) {
 }
 
 }  // namespace
+
+std::string write_table(Code& code, const std::string& type, const std::string& item,
+                        const Texts& rows) {
+  if (rows.empty()) return cat(".", item, "_count = 0");
+  const std::string name = item + (item.ends_with("ch") ? "es" : "s");
+  code.block(
+      cat("static ", type, " const model_", name, "[] ="),
+      [&] {
+        for (const std::string& row : rows) code.line(row, ",");
+      },
+      "};");
+  code.line();
+  return cat(".", item, "_count = ", rows.size(), ", .", name, " = model_", name);
+}
 
 std::string describe_type(const TensorSpec& tensor) {
   return cat(type_name(tensor), tensor.shape);
@@ -143,6 +142,7 @@ std::string write_embedding(const std::string& symbol, const std::string& path) 
   for (const char* end : {"_begin", "_end"})
     code.line(".globl ", symbol, end, "\n.hidden ", symbol, end);
   code.line(symbol, "_begin:\n.incbin ", c_string(path), "\n", symbol, "_end:");
+  code.line(".byte 0 /* ends the file, if it is text */");
   code.line(".section .note.GNU-stack, \"\", %progbits");
   return code.text();
 }

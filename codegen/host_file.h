@@ -14,6 +14,10 @@ std::string write_header(const Graph& graph, const Backend& backend, const std::
 /// Assembly that embeds the file at `path` between the symbols `<symbol>_begin` and `<symbol>_end`.
 std::string write_embedding(const std::string& symbol, const std::string& path);
 
+/// Writes a constant array, and gives the initialisers of the program's fields for it.
+std::string write_table(Code& code, const std::string& type, const std::string& item,
+                        const std::vector<std::string>& rows);
+
 /// Such as "float32[batch, 3]".
 std::string describe_type(const TensorSpec& tensor);
 

@@ -108,8 +108,8 @@ void KernelWriter::write_statement(const Stmt& statement) {
                           [&] { write_loop_body(statement); });
     case StmtKind::kIf: return write_if(statement);
     case StmtKind::kLet:
-      return code().line("const ", index_type(), " ", name_of(statement.index), " = ",
-                         expr(statement.value), ";");
+      return code().line("const ", index_type(statement.index), " ", name_of(statement.index),
+                         " = ", expr(statement.value), ";");
     case StmtKind::kAllocate:
       if (statement.buffer->scope != Scope::kRegister)
         refuse("this target has no memory for ", statement.buffer->name);
@@ -117,6 +117,7 @@ void KernelWriter::write_statement(const Stmt& statement) {
     case StmtKind::kStore: return write_store(statement);
     case StmtKind::kAccumulate: return write_store(as_store(statement));
     case StmtKind::kEvaluate: return code().line(expr(statement.value), ";");
+    case StmtKind::kAllReduce:
     case StmtKind::kBarrier: refuse("this target has no barriers");
   }
 }

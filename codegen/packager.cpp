@@ -112,7 +112,7 @@ void package(const Program& program, const Backend& backend, const DeviceCode& d
       {"model.h", write_header(*program.graph, backend, abi)},
       {"weights.S", write_embedding("tecc_weights", "weights.bin")},
       {"exports.map", "{ global: model_*; local: *; };\n"},
-      {"Makefile", write_makefile(units, backend.target().device)},
+      {"Makefile", write_makefile(units, backend.target().device) + device_code.make_rules},
   };
   for (const auto* files : {&device_code.files, &own_files}) {
     for (const SourceFile& file : *files) write_file(folder / file.name, {file.text});

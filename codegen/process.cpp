@@ -20,9 +20,10 @@ struct Child {
   int output;  // a file in memory
 };
 
-std::string read_start(int file) {
-  constexpr size_t kMostShown = 4000;
-  std::string text(kMostShown, '\0');
+constexpr size_t kMostShown = 4000;
+
+std::string read_all(int file) {
+  std::string text(std::max<off_t>(lseek(file, 0, SEEK_END), 0), '\0');
   text.resize(std::max<ssize_t>(pread(file, text.data(), text.size(), 0), 0));
   return text;
 }
@@ -50,8 +51,10 @@ size_t core_count() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-void run_commands(const std::vector<Command>& commands, const std::filesystem::path& folder) {
+std::vector<std::string> run_commands(const std::vector<Command>& commands,
+                                      const std::filesystem::path& folder) {
   std::map<pid_t, Child> running;
+  std::vector<std::string> outputs(commands.size());
   std::string failure;
   auto next = commands.begin();
   while (!running.empty() || (next != commands.end() && failure.empty())) {
@@ -68,15 +71,18 @@ void run_commands(const std::vector<Command>& commands, const std::filesystem::p
     }
     int status = 0;
     const pid_t id = wait(&status);
-    if (id < 0 && errno != EINTR) refuse("cannot wait for the C compiler: ", std::strerror(errno));
+    if (id < 0 && errno != EINTR) refuse("cannot wait for a compiler: ", std::strerror(errno));
     const auto finished = running.extract(id);
     if (finished.empty()) continue;
     const Child& child = finished.mapped();
+    std::string& output = outputs[child.command - commands.data()];
+    output = read_all(child.output);
     if (status != 0 && failure.empty())
-      failure = cat("'", join(*child.command, " "), "' failed:\n", read_start(child.output));
+      failure = cat("'", join(*child.command, " "), "' failed:\n", output.substr(0, kMostShown));
     close(child.output);
   }
   if (!failure.empty()) refuse(failure);
+  return outputs;
 }
 
 }  // namespace tecc

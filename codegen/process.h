@@ -10,8 +10,9 @@ namespace tecc {
 using Command = std::vector<std::string>;
 
 /// Runs the commands in `folder`, as many at once as there are cores. Refuses with what the first
-/// to fail printed.
-void run_commands(const std::vector<Command>& commands, const std::filesystem::path& folder);
+/// to fail printed, and otherwise gives what each printed.
+std::vector<std::string> run_commands(const std::vector<Command>& commands,
+                                      const std::filesystem::path& folder);
 
 /// The cores that this process may use.
 size_t core_count();

@@ -90,6 +90,9 @@ class BlockPrinter {
         return cat(buffer, "[", index, "] ", info_of(statement.combiner).name, "= ", value);
       case StmtKind::kEvaluate: return value;
       case StmtKind::kBarrier: return "barrier";
+      case StmtKind::kAllReduce:
+        return cat("all_reduce ", info_of(statement.combiner).name, " ", buffer, "[", index,
+                   "] over ", statement.loop);
     }
     return {};
   }
@@ -185,6 +188,15 @@ void KernelBuilder::call(std::string name, Exprs arguments) {
 
 void KernelBuilder::barrier() {
   add({.kind = StmtKind::kBarrier});
+}
+
+void KernelBuilder::all_reduce(const Buffer* buffer, Index index, Fn combiner, LoopKind axis) {
+  TECC_ASSERT(buffer->scope == Scope::kRegister && axis >= LoopKind::kThreadX);
+  add({.kind = StmtKind::kAllReduce,
+       .loop = axis,
+       .combiner = combiner,
+       .buffer = buffer,
+       .index = index});
 }
 
 void KernelBuilder::next_launch() {

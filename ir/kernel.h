@@ -9,7 +9,7 @@ enum class LoopKind : uint8_t {
   kSerial,
   kUnrolled,
   kVector,    // iterations are independent, apart from accumulations
-  kParallel,  // cpu, one per kernel: each thread runs the kernel with its share of this loop
+  kParallel,  // independent iterations; on cpu one per kernel, which each thread runs a share of
   kBlockX,
   kBlockY,
   kBlockZ,
@@ -29,6 +29,7 @@ enum class StmtKind : uint8_t {
   kAccumulate,  // buffer[index] = combiner(buffer[index], value), in any order
   kEvaluate,    // `value`, an intrinsic, for its effect
   kBarrier,     // cuda: for all threads of the block
+  kAllReduce,   // cuda: combines the register buffer[index] over the thread axis `loop`
 };
 
 struct Stmt {
@@ -70,6 +71,9 @@ class KernelBuilder {
   /// Calls a function of the target's prelude.
   void call(std::string name, Exprs arguments);
   void barrier();
+  /// Combines a register over the threads that differ only along `axis`, and gives each of them the
+  /// result. Threads that a guard or a narrower loop keeps away from here do not count.
+  void all_reduce(const Buffer* buffer, Index index, Fn combiner, LoopKind axis);
   void add(Stmt statement) { open_blocks_.back().push_back(std::move(statement)); }
 
   /// Later statements go into another launch. Only outside all loops.

@@ -28,6 +28,7 @@ bool can_vectorize(const Stmt& loop) {
   for_each_stmt(loop.body, [&](const Stmt& inner) {
     has_float_work |= inner.buffer != nullptr && compute_type(inner.buffer->type) == DType::kF32;
     has_private_state |= inner.kind == StmtKind::kAllocate || inner.kind == StmtKind::kBarrier ||
+                         inner.kind == StmtKind::kAllReduce ||
                          (inner.kind == StmtKind::kLoop && inner.loop > LoopKind::kVector) ||
                          (inner.kind == StmtKind::kLet && mentions(inner.value, loop.index));
   });
@@ -143,12 +144,13 @@ class LoopVectorizer {
   void add_store(const Stmt& store, Widener& widener) {
     const Index lane = widener.lane();
     if (!mentions(store.index, lane)) return add_lane_by_lane(store, widener);
-    if (store.buffer->type == DType::kF32 && stride_of(store.index, lane) == Index(1)) {
-      return kernel_.add(vector_store(store.buffer, store.index - lane, widener.count(),
-                                      widener.widen(store.value)));
-    }
     const bool is_cast = store.value->kind == ExprKind::kCall && store.value->function == Fn::kCast;
     const Expr value = is_cast ? store.value->operands[0] : store.value;
+    if (widener.is_run(store.buffer, store.index)) {
+      const Expr floats = value.type() == DType::kF32 ? value : cast(DType::kF32, store.value);
+      return kernel_.add(
+          vector_store(store.buffer, store.index - lane, widener.count(), widener.widen(floats)));
+    }
     if (value.type() != DType::kF32 || value->operands.empty())
       return add_lane_by_lane(store, widener);
     // The arithmetic is still done on vectors; only the stores are single.

@@ -83,9 +83,25 @@ Expr Widener::widen_operands(Expr expr, size_t first) {
   return make_expr(std::move(node));
 }
 
+bool Widener::is_run(const Buffer* buffer, Index address) const {
+  const DType type = buffer->scope == Scope::kRegister ? buffer->type : compute_type(buffer->type);
+  return type == DType::kF32 && stride_of(address, lane_) == Index(1);
+}
+
+Expr Widener::vector_load(Expr scalar) const {
+  return make_expr({.kind = ExprKind::kLoad,
+                    .type = DType::kF32,
+                    .lanes = lanes(),
+                    .buffer = scalar->buffer,
+                    .indices = {scalar->indices[0] - lane_, count_}});
+}
+
 Expr Widener::widen_call(Expr expr) {
   const Expr last = expr->operands.back();
   const Fn function = expr->function;
+  const bool widens_half = function == Fn::kCast && expr.type() == DType::kF32;
+  if (widens_half && last->kind == ExprKind::kLoad && is_run(last->buffer, last->indices[0]))
+    return vector_load(last);
   if (function == Fn::kCast && last.type() == DType::kBool && expr.type() == DType::kF32) {
     return widen(select(last, literal(DType::kF32, 1), literal(DType::kF32, 0)));
   }
@@ -109,12 +125,8 @@ Expr Widener::widen_varying(Expr expr) {
   const bool is_float = expr.type() == DType::kF32;
   switch (expr->kind) {
     case ExprKind::kLoad:
-      if (!is_float || stride_of(expr->indices[0], lane_) != Index(1)) break;
-      return make_expr({.kind = ExprKind::kLoad,
-                        .type = expr.type(),
-                        .lanes = lanes(),
-                        .buffer = expr->buffer,
-                        .indices = {expr->indices[0] - lane_, count_}});
+      if (!is_run(expr->buffer, expr->indices[0])) break;
+      return vector_load(expr);
     case ExprKind::kCall: return widen_call(expr);
     case ExprKind::kIf: return widen_choice(expr);
     case ExprKind::kLet:

@@ -19,6 +19,8 @@ class Widener {
   int lanes() const { return static_cast<int>(lane_.extent().value()); }
 
   bool varies(Expr expr);
+  /// Whether the lanes' elements are neighbours that move as one vector. Half types are converted.
+  bool is_run(const Buffer* buffer, Index address) const;
   Expr widen(Expr expr);
   Expr splat(Expr scalar) const;
   /// Drops the lane from comparisons of indices whose outcome is the same in all lanes.
@@ -33,6 +35,7 @@ class Widener {
 
  private:
   Expr widen_varying(Expr expr);
+  Expr vector_load(Expr scalar) const;
   Expr widen_call(Expr expr);
   Expr widen_choice(Expr expr);
   Expr widen_operands(Expr expr, size_t first);

@@ -73,6 +73,26 @@ TECC_INLINE void store_first_vf32(float* target, vf32 a, int64_t count) {
 #endif
 }
 
+/* Vectors that are stored in a half type. */
+#define TECC_HALF_ACCESSES(half)                                                        \
+  TECC_INLINE vf32 load_first_##half##_vf32(const uint16_t* source, int64_t count) {    \
+    vf32 a = {0};                                                                       \
+    for (int lane = 0; lane < count; ++lane) a[lane] = f32_from_##half(source[lane]);   \
+    return a;                                                                           \
+  }                                                                                     \
+  TECC_INLINE void store_first_##half##_vf32(uint16_t* target, vf32 a, int64_t count) { \
+    for (int lane = 0; lane < count; ++lane) target[lane] = half##_from_f32(a[lane]);   \
+  }                                                                                     \
+  TECC_INLINE vf32 load_##half##_vf32(const uint16_t* source) {                         \
+    return load_first_##half##_vf32(source, TECC_LANES);                                \
+  }                                                                                     \
+  TECC_INLINE void store_##half##_vf32(uint16_t* target, vf32 a) {                      \
+    store_first_##half##_vf32(target, a, TECC_LANES);                                   \
+  }
+
+TECC_HALF_ACCESSES(f16)
+TECC_HALF_ACCESSES(bf16)
+
 TECC_INLINE void prefetch(const float* address) {
   __builtin_prefetch(address, 0, 2);
 }

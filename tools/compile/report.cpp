@@ -18,6 +18,18 @@ Json describe_tensors(const std::vector<TensorSpec>& tensors) {
   return list;
 }
 
+Json describe_fact(int64_t number) {
+  return number;
+}
+
+/// A size that depends on the inputs is given as a formula.
+Json describe_fact(const Indices& sizes) {
+  Json list = Json::array();
+  for (const Index size : sizes)
+    list.push_back(size.constant() ? Json(size.value()) : Json(to_string(size)));
+  return list;
+}
+
 }  // namespace
 
 std::string write_report(const Program& program, const Backend& backend,
@@ -27,7 +39,8 @@ std::string write_report(const Program& program, const Backend& backend,
     Json entry{{"name", program.kernels[launch.kernel].name},
                {"implementation", launch.implementation},
                {"nodes", launch.nodes}};
-    for (const auto& [name, value] : device_code.calls[launch.kernel].facts) entry[name] = value;
+    for (const auto& [name, value] : device_code.calls[launch.kernel].facts)
+      entry[name] = std::visit([](const auto& fact) { return describe_fact(fact); }, value);
     kernels.push_back(std::move(entry));
   });
   const Json report{{"version", kReportVersion},

@@ -1,0 +1,85 @@
+/* What cuda kernels include: single instructions under readable names. It needs no other header of
+ * the toolkit, and compiles with NVRTC and with nvcc. */
+#ifndef TECC_RUNTIME_KERNEL_CUDA_H
+#define TECC_RUNTIME_KERNEL_CUDA_H
+
+#ifdef __CUDACC_RTC__
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long int64_t;
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t;
+typedef unsigned uint32_t;
+typedef unsigned long uint64_t;
+#define INFINITY __int_as_float(0x7f800000)
+#define NAN __int_as_float(0x7fc00000)
+#else
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+#endif
+
+#define TECC_INLINE __device__ __forceinline__
+#define TECC_HAS_F16_CONVERSIONS
+
+TECC_INLINE float f32_from_f16(uint16_t a) {
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(a));
+  return wide;
+}
+
+TECC_INLINE uint16_t f16_from_f32(float a) {
+  uint16_t narrow;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow) : "f"(a));
+  return narrow;
+}
+
+#include "runtime/kernel/scalar.h"
+
+/* Two floats, rounded into one register. */
+#if __CUDA_ARCH__ >= 800
+#define TECC_PAIR(half)                                                           \
+  TECC_INLINE uint32_t half##_pair(float low, float high) {                       \
+    uint32_t pair;                                                                \
+    asm("cvt.rn." #half "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low)); \
+    return pair;                                                                  \
+  }
+#else
+#define TECC_PAIR(half)                                                  \
+  TECC_INLINE uint32_t half##_pair(float low, float high) {              \
+    return half##_from_f32(low) | (uint32_t)half##_from_f32(high) << 16; \
+  }
+#endif
+
+TECC_PAIR(f16)
+TECC_PAIR(bf16)
+
+#include "runtime/kernel/cuda_vector.h"
+
+#define TECC_AXIS(axis)                       \
+  TECC_INLINE int32_t thread_index_##axis() { \
+    return threadIdx.axis;                    \
+  }                                           \
+  TECC_INLINE int32_t block_index_##axis() {  \
+    return blockIdx.axis;                     \
+  }
+
+TECC_AXIS(x)
+TECC_AXIS(y)
+TECC_AXIS(z)
+
+extern __shared__ __align__(128) unsigned char shared_memory[];
+
+/* The value of the lane whose number differs in the bits of `distance`. */
+template <typename T>
+TECC_INLINE T shuffle_xor(T value, int32_t distance) {
+  return (T)__shfl_xor_sync(0xffffffffU, value, distance);
+}
+
+/* Threads may raise faults at the same time, and any one of them is reported. */
+TECC_INLINE void raise_fault(int32_t* fault, int32_t code) {
+  atomicExch(fault, code);
+}
+
+#endif
