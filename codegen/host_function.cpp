@@ -206,10 +206,16 @@ class RunWriter : public HostWriter {
     slots_[value] = workspace_count_++;
   }
 
+  /// An empty tensor has no kernel, and so no memory.
+  void write_copy(const std::string& destination, Value source) {
+    if (product(source.shape()) == 0) return;
+    write_try("tecc_copy", {destination, pointer(source), bytes(source)});
+  }
+
   void write_assignment(Value variable, Value source) {
     write_try("tecc_workspace",
               {cat(slots_.at(variable)), bytes(source), "0", "&" + pointer(variable)});
-    write_try("tecc_copy", {pointer(variable), pointer(source), bytes(source)});
+    write_copy(pointer(variable), source);
   }
 
   /// Sets the node's symbols among the `declared` sizes, all at once: one may depend on another.
@@ -262,8 +268,7 @@ class RunWriter : public HostWriter {
     const Index reserved = stack.dim(0) == counter ? counter + 1 : stack.dim(0);
     write_try("tecc_workspace",
               {cat(slots_.at(stack)), bytes_of(reserved), bytes_of(counter), "&" + pointer(stack)});
-    write_try("tecc_copy",
-              {cat(pointer(stack), " + ", bytes_of(counter)), pointer(slice), bytes_of(1)});
+    write_copy(cat(pointer(stack), " + ", bytes_of(counter)), slice);
   }
 
   void write_loop(const Step& step) {
