@@ -159,9 +159,7 @@ class NameScope final : public Surroundings {
       if (++translation_.nodes_imported > kMostNodes) {
         refuse("the model expands to more than ", kMostNodes, " nodes");
       }
-      for (const std::string& name : node.inputs) {
-        inputs.push_back(name.empty() ? Datum() : lookup(name));
-      }
+      for (const std::string& name : node.inputs) inputs.push_back(lookup(name));
       restore_origin();
       define_outputs(node, outputs_of(node, inputs));
     } catch (const NodeError&) {
@@ -224,15 +222,12 @@ class NameScope final : public Surroundings {
 
   Data expand(const Schema& schema, const OnnxNode& node, const OnnxAttributes& attributes,
               const Data& inputs, int opset) const {
-    std::vector<std::optional<ElementType>> types;
-    for (const Datum& input : inputs) {
-      types.push_back(input ? std::optional(input.type()) : std::nullopt);
-    }
-    OnnxFunction function = body_of(schema, node, attributes, types, opset);
+    OnnxFunction function = body_of(schema, node, attributes, inputs, opset);
     function.defaults = schema.defaults;
-    std::erase_if(function.body.outputs, [&](const Declaration& output) {
-      return function.body.captures.contains(output.name);  // left out, since it is not wanted
-    });
+    // The body may leave out the outputs that the node does not want.
+    for (Declaration& output : function.body.outputs) {
+      if (function.body.captures.contains(output.name)) output.name.clear();
+    }
     return call(function, attributes, inputs, false);
   }
 
@@ -250,7 +245,7 @@ class NameScope final : public Surroundings {
   const OnnxNode* current_ = nullptr;
   int depth_ = 0;
   Indices trips_;
-  std::unordered_map<std::string, Datum> values_;
+  std::unordered_map<std::string, Datum> values_{{"", Datum()}};
 };
 
 }  // namespace

@@ -54,6 +54,18 @@ void add_attribute(onnx::NodeProto& node, const std::string& name, const OnnxAtt
   }
 }
 
+onnx::TypeProto type_of(const Datum& datum) {
+  onnx::TypeProto type;
+  if (!datum) return type;
+  type.mutable_tensor_type()->set_elem_type(onnx_code_of(datum.type()));
+  onnx::TensorShapeProto& shape = *type.mutable_tensor_type()->mutable_shape();
+  for (const Index size : datum.value.shape()) {
+    auto& dim = *shape.add_dim();
+    if (size.constant()) dim.set_dim_value(size.value());
+  }
+  return type;
+}
+
 /// The newest version that is at most `opset`, or else the oldest.
 int nearest_version(std::vector<int> versions, int opset) {
   std::ranges::sort(versions);
@@ -85,7 +97,7 @@ std::vector<std::string> standard_ops() {
 }
 
 OnnxFunction body_of(const Schema& schema, const OnnxNode& node, const OnnxAttributes& attributes,
-                     const std::vector<std::optional<ElementType>>& input_types, int opset) {
+                     const Data& inputs, int opset) {
   const onnx::OpSchema& source = *schema.source;
   if (source.HasFunction()) {
     return read_function(
@@ -97,10 +109,7 @@ OnnxFunction body_of(const Schema& schema, const OnnxNode& node, const OnnxAttri
   proto.mutable_output()->Assign(node.outputs.begin(), node.outputs.end());
   for (const auto& [name, value] : attributes) add_attribute(proto, name, value);
   std::vector<onnx::TypeProto> types;
-  for (const auto& type : input_types) {
-    onnx::TypeProto& entry = types.emplace_back();
-    if (type) entry.mutable_tensor_type()->set_elem_type(onnx_code_of(*type));
-  }
+  for (const Datum& input : inputs) types.push_back(type_of(input));
   onnx::FunctionProto body;
   const int version = nearest_version(source.context_dependent_function_opset_versions(), opset);
   if (!source.BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(proto, types), body,

@@ -1,7 +1,7 @@
 // What libonnx knows about the standard ops.
 #pragma once
 
-#include "frontend/onnx_model.h"
+#include "frontend/datum.h"
 
 namespace onnx {
 class OpSchema;
@@ -35,8 +35,8 @@ int newest_opset();
 /// The names of the default domain's ops, in order.
 std::vector<std::string> standard_ops();
 
-/// The function that defines the op for this node. An absent input has no type.
+/// The function that defines the op for this node.
 OnnxFunction body_of(const Schema& schema, const OnnxNode& node, const OnnxAttributes& attributes,
-                     const std::vector<std::optional<ElementType>>& input_types, int opset);
+                     const Data& inputs, int opset);
 
 }  // namespace tecc

@@ -84,7 +84,8 @@ def test_sequence_of_a_length_from_data_needs_one_shape(load):
 
 
 def test_branches_give_sequences_of_different_lengths(load):
-    model = load("""m (bool which, float[N, 2] x) => (float[] y) {
+    model = load(
+        """m (bool which, float[N, 2] x) => (float[] y) {
         parts = SplitToSequence<keepdims = 0>(x)
         first = ReduceMax<keepdims = 0, axes = [0]>(x)
         chosen = If(which) <
@@ -94,7 +95,9 @@ def test_branches_give_sequences_of_different_lengths(load):
             else_branch = e () => (seq(float[]) b) { b = SequenceConstruct(first, first) }>
         shorter = SequenceErase(chosen)
         y = ConcatFromSequence<axis = 1, new_axis = 1>(shorter)
-    }""", opset=17)
+    }""",
+        opset=17,
+    )
     model.check([YES, normal(4, 2)], [NO, normal(3, 2)])
 
 

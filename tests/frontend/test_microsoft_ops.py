@@ -68,7 +68,9 @@ def n_bits(bits, zero_points=None, bias=None):
     fast_gelu=node("FastGelu", tokens(), weights(WIDTH)),
     bias_gelu=node("BiasGelu", tokens(), weights(WIDTH)),
     quick_gelu=node("QuickGelu", tokens()),
-    fused_matmul=node("FusedMatMul", normal(2, 4, 3), normal(2, 5, 4), transA=1, transB=1, alpha=0.5),
+    fused_matmul=node(
+        "FusedMatMul", normal(2, 4, 3), normal(2, 5, 4), transA=1, transB=1, alpha=0.5
+    ),
     fused_matmul_batch=node("FusedMatMul", normal(3, 2, 4), normal(2, 4, 5), transBatchA=1),
     skip_norm=node(
         "SkipLayerNormalization",

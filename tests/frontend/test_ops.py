@@ -168,12 +168,34 @@ def resize(scales=None, sizes=None, **attributes):
         outputs=3,
         opset=23,
         is_causal=1,
-        softcap=2.0,
     ),
 )
 def test_agrees_with_onnx_runtime(load, case):
     model, inputs = case
     load(model).check(inputs)
+
+
+def test_soft_cap_keeps_masked_keys_hidden(load):
+    q, k, v = (normal(1, 2, 3, 8) for _ in range(3))
+    model, inputs = one_node("Attention", q, k, v, opset=23, is_causal=1, softcap=2.0)
+    assert_close(load(model).run(*inputs)[0][:, :, 0], v[:, :, 0])
+
+
+def test_op_that_onnx_defines_as_a_function(load):
+    x, filters, past = normal(2, 3, 5), normal(3, 1, 4), normal(2, 3, 3)
+    model, inputs = one_node("CausalConvWithState", x, filters, None, past, outputs=2, opset=27)
+    y, state = load(model).run(*inputs)
+    whole = np.concatenate([past, x], axis=2)
+    windows = np.lib.stride_tricks.sliding_window_view(whole, 4, axis=2)
+    assert_close(y, (windows * filters).sum(axis=3))
+    assert_close(state, whole[..., -3:])
+
+
+def test_linear_attention(load):
+    q, k, v = (normal(1, 5, 4) for _ in range(3))
+    settings = {"q_num_heads": 1, "kv_num_heads": 1, "update_rule": "linear", "scale": 0.5}
+    model, inputs = one_node("LinearAttention", q, k, v, outputs=2, opset=27, **settings)
+    assert_close(load(model).run(*inputs)[0], 0.5 * np.tril(q @ k.swapaxes(1, 2)) @ v)
 
 
 def test_long_dft(load):
