@@ -1,0 +1,111 @@
+// Schedules: how the loops of a compute are cut, ordered and spread over the hardware.
+//
+// A schedule changes how fast a kernel is, never what it computes. Sizes may be symbolic and need
+// not divide. An illegal decision throws a UserError that names the stage and the loop.
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "tecc/graph.h"
+#include "tecc/target.h"
+
+namespace tecc {
+
+enum class GpuAxis : uint8_t { kBlockX, kBlockY, kBlockZ, kThreadX, kThreadY, kThreadZ };
+
+enum class Memory : uint8_t {
+  kLocal,   ///< one copy per thread, in registers where it fits
+  kShared,  ///< cuda: one copy per block
+};
+
+struct LoopRecord;
+struct StageRecord;
+struct ScheduleRecord;
+
+/// One loop of a stage. It is valid while its schedule is.
+class Loop {
+ public:
+  explicit Loop(LoopRecord& record) : record_(&record) {}
+
+  LoopRecord& record() const { return *record_; }
+
+ private:
+  LoopRecord* record_;
+};
+
+using Loops = std::vector<Loop>;
+
+/// A tensor with the loops that compute it. It is valid while its schedule is.
+class Stage {
+ public:
+  explicit Stage(StageRecord& record) : record_(&record) {}
+
+  /// The first loops of the stage, before any split. A negative number counts from the end.
+  Loop axis(int number) const;
+  Loop reduce_axis(int number) const;
+  /// The loops as they are now, outermost first.
+  Loops loops() const;
+
+  /// Gives the outer and the inner loop. The inner one has the extent `factor`.
+  std::pair<Loop, Loop> split(Loop loop, int64_t factor) const;
+  /// Likewise, but the outer one has the extent `parts`.
+  std::pair<Loop, Loop> split_into(Loop loop, int64_t parts) const;
+  /// One loop for several that stand directly inside one another, outermost first.
+  Loop fuse(const Loops& loops) const;
+  /// Puts the loops in this order, in the places that they hold between them.
+  void reorder(const Loops& loops) const;
+
+  /// cuda. A reduction's loop that is bound to threads ends in an all-reduce.
+  void bind(Loop loop, GpuAxis axis) const;
+  /// cpu: shares the loop out among the threads.
+  void parallel(Loop loop) const;
+  /// Only the innermost loop.
+  void vectorize(Loop loop) const;
+  /// Only a loop of constant extent.
+  void unroll(Loop loop) const;
+
+  /// At the start of each trip of another stage's loop, computes what that trip reads.
+  void compute_at(Loop loop) const;
+  /// Computes an element wherever it is read.
+  void compute_inline() const;
+  /// Where a stage that is computed at a loop is kept. The default is local memory.
+  void store_in(Memory memory) const;
+
+  StageRecord& record() const { return *record_; }
+
+ private:
+  StageRecord* record_;
+};
+
+/// The decisions for one node. They are recorded, and turned into a kernel in one step later.
+///
+/// The node's compute is the output stage, and each reduction inside a larger expression is a stage
+/// of its own. A stage that is neither inlined nor computed at a loop is a launch of its own.
+class Schedule {
+ public:
+  Schedule(const Node& node, const Target& target);
+
+  const Node& node() const;
+  const Target& target() const;
+
+  Stage output() const;
+  /// The reductions that are not the output itself, each after those that it reads.
+  Stage reduction(int number) const;
+
+  /// A new stage that copies an operand or a stage. All its readers read the copy instead.
+  Stage cache_read(int operand, Memory memory);
+  Stage cache_read(Stage source, Memory memory);
+  /// A new stage that takes over the work and the reduction of `stage`, which then only copies it.
+  Stage cache_write(Stage stage, Memory memory);
+  /// A new stage with a partial result for each trip of a reduction's `loop`, which is its axis 0.
+  /// It takes over the reduction's other loops, and `stage` is left with a new one over the parts.
+  Stage rfactor(Stage stage, Loop loop);
+
+  const ScheduleRecord& record() const { return *record_; }
+
+ private:
+  std::shared_ptr<ScheduleRecord> record_;
+};
+
+}  // namespace tecc

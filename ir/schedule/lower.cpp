@@ -1,0 +1,251 @@
+// From a schedule to the loop IR.
+//
+// Bound loops are lifted to the top of their launch, so a barrier stands in serial loops only, and
+// their extents are the same in all threads. A guard goes as far out as its variables allow, but
+// never around a barrier.
+#include "ir/schedule/lower.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "ir/ops/ops.h"
+#include "ir/schedule/nests.h"
+#include "ir/sweeps.h"
+
+namespace tecc {
+namespace {
+
+using Body = KernelBuilder::Body;
+
+bool has_barrier(const Nest& nest);
+
+/// Whether a stage at one of the loops from `depth` on needs a barrier.
+bool holds_barrier(const Nest& nest, size_t depth) {
+  return std::ranges::any_of(nest.attached, [&](const auto& entry) {
+    return nest.stage->depth_of(entry.first) >= depth &&
+           std::ranges::any_of(entry.second, [](const Nest* inner) { return has_barrier(*inner); });
+  });
+}
+
+bool has_barrier(const Nest& nest) {
+  return nest.is_shared() || !nest.all_reduced().empty() || holds_barrier(nest, 0);
+}
+
+Indices variables_of(const Nest& nest, const LoopList& loops) {
+  Indices variables;
+  for (const LoopRecord* loop : loops) variables.push_back(nest.variables.at(loop));
+  return variables;
+}
+
+/// Threads that no axis of a stage tells apart have the same element. One of them writes it.
+Exprs writer_guards(const Nest& nest) {
+  if (nest.root != &nest && !nest.is_shared()) return {};
+  Exprs guards;
+  for (const auto& [kind, variable] : nest.root->grid) {
+    const auto tells_apart = [&](const LoopRecord* loop) {
+      return loop->kind == kind && !loop->reduces;
+    };
+    if (is_thread(kind) && std::ranges::none_of(nest.stage->loops, tells_apart)) {
+      guards.push_back(less(variable, Index(1)));
+    }
+  }
+  return guards;
+}
+
+class Lowerer {
+ public:
+  Lowerer(const std::deque<Nest>& nests, KernelBuilder& kernel, Ports& ports)
+      : nests_(nests), kernel_(kernel), ports_(ports) {}
+
+  void write_launches() {
+    for (const Nest& nest : std::views::reverse(nests_)) {
+      if (nest.root != &nest) continue;
+      kernel_.next_launch();
+      write_grid(nest, nest.grid.begin());
+    }
+  }
+
+ private:
+  /// Some of a stage's loops, with what goes in and around them.
+  struct Walk {
+    const Nest& nest;
+    LoopList loops;
+    bool holds_stages;
+    bool body_has_barrier;
+    std::function<void(const Exprs&)> body;  // gets the guards that could not go around it
+    Indices body_variables;                  // of the loops that `body` adds
+  };
+
+  void write_grid(const Nest& root, Grid::const_iterator next) {
+    if (next != root.grid.end()) {
+      return kernel_.loop(next->second, next->first, [&] { write_grid(root, std::next(next)); });
+    }
+    // Only registers are declared where they are used, since unrolling renews only those.
+    for (const Nest& nest : nests_) {
+      if (nest.root != &root) continue;
+      for (const Buffer* buffer : {nest.buffer, nest.totals}) {
+        if (buffer != nullptr && buffer->scope != Scope::kGlobal) declare(buffer, false);
+      }
+    }
+    write_stage(root);
+  }
+
+  void declare(const Buffer* buffer, bool is_at_use) {
+    if ((buffer->scope == Scope::kRegister) == is_at_use) {
+      kernel_.add({.kind = StmtKind::kAllocate, .buffer = buffer});
+    }
+  }
+
+  Expr value_of(const Nest& nest) {
+    return replace_operands(nest.value, [&](int number, const Indices& indices) {
+      const auto source =
+          std::ranges::find(nests_, number, [](const Nest& other) { return other.stage->number; });
+      if (source == nests_.end()) return ports_.in(number, indices);
+      return load(source->buffer, source->address(indices));
+    });
+  }
+
+  void write_element(const Nest& nest, Expr value) {
+    if (nest.buffer == nullptr) return ports_.out(nest.position, value);
+    kernel_.store(nest.buffer, nest.address(nest.position), value);
+  }
+
+  void write_stage(const Nest& nest) {
+    const LoopList& loops = nest.stage->loops;
+    if (nest.totals == nullptr) {
+      const auto body = [&](const Exprs&) { write_element(nest, value_of(nest)); };
+      return walk({nest, loops, true, false, body}, 0,
+                  concatenated(writer_guards(nest), nest.guards));
+    }
+    const size_t depth = nest.reduction_depth();
+    const LoopList outer(loops.begin(), loops.begin() + static_cast<int>(depth));
+    const bool synchronises = !nest.all_reduced().empty() || holds_barrier(nest, depth);
+    const auto body = [&](const Exprs& rest) { write_reduction(nest, rest); };
+    walk({nest, outer, true, synchronises, body, variables_of(nest, nest.tile())}, 0, nest.guards);
+  }
+
+  void write_reduction(const Nest& nest, const Exprs& guards) {
+    const Indices tile = variables_of(nest, nest.tile());
+    const Index slot = linearize(tile, extents_of(tile));
+    const Fn combiner = nest.stage->combiner;
+    const Buffer* totals = nest.totals;
+    const auto for_each_total = [&](const Exprs& conditions, const Body& body) {
+      walk({nest, nest.tile(), false, false, [&](const Exprs&) { body(); }}, 0, conditions);
+    };
+
+    declare(totals, true);
+    for_each_total({}, [&] {
+      kernel_.store(totals, slot, constant_expr(totals->type, identity_of(combiner, totals->type)));
+    });
+    const auto add_term = [&](const Exprs&) {
+      kernel_.accumulate(totals, slot, combiner, value_of(nest));
+    };
+    const LoopList inner = trimmed(nest.stage->loops, static_cast<int>(nest.reduction_depth()));
+    walk({nest, inner, true, false, add_term}, 0, concatenated(guards, nest.reduce_guards));
+    for (const LoopRecord* loop : nest.all_reduced()) {
+      kernel_.loops(tile, [&] { kernel_.all_reduce(totals, slot, combiner, loop->kind); });
+    }
+    for_each_total(concatenated(writer_guards(nest), guards),
+                   [&] { write_element(nest, load(totals, slot)); });
+  }
+
+  /// Runs `body` under those of `guards` that the loops from `next` on do not change, if it may.
+  void with_guards(const Walk& walk, size_t next, bool has_barrier, const Exprs& guards,
+                   const std::function<void(const Exprs&)>& body) {
+    if (has_barrier) return body(guards);
+    Indices undefined = walk.body_variables;
+    for (size_t k = next; k < walk.loops.size(); ++k) {
+      if (!is_bound(walk.loops[k]->kind))
+        undefined.push_back(walk.nest.variables.at(walk.loops[k]));
+    }
+    Expr condition = boolean(true);
+    Exprs rest;
+    for (const Expr guard : guards) {
+      if (std::ranges::any_of(undefined, [&](Index loop) { return mentions(guard, loop); })) {
+        rest.push_back(guard);
+      } else {
+        condition = condition && guard;
+      }
+    }
+    kernel_.when(condition, [&] { body(rest); });
+  }
+
+  static bool has_barrier_from(const Walk& walk, size_t next) {
+    if (walk.body_has_barrier) return true;
+    return walk.holds_stages && next < walk.loops.size() &&
+           holds_barrier(walk.nest, walk.nest.stage->depth_of(walk.loops[next]));
+  }
+
+  void walk(const Walk& walk, size_t next, const Exprs& guards) {
+    with_guards(walk, next, has_barrier_from(walk, next), guards, [&](const Exprs& rest) {
+      if (next == walk.loops.size()) return walk.body(rest);
+      const LoopRecord* loop = walk.loops[next];
+      if (is_bound(loop->kind)) return write_trip(walk, next, rest);
+      kernel_.loop(walk.nest.variables.at(loop), loop->kind, [&] { write_trip(walk, next, rest); });
+    });
+  }
+
+  void write_trip(const Walk& loops, size_t current, const Exprs& guards) {
+    with_guards(loops, current + 1, has_barrier_from(loops, current), guards,
+                [&](const Exprs& rest) {
+                  const auto stages = loops.nest.attached.find(loops.loops[current]);
+                  if (loops.holds_stages && stages != loops.nest.attached.end()) {
+                    write_attached(stages->second);
+                  }
+                  walk(loops, current + 1, rest);
+                });
+  }
+
+  /// One barrier keeps the last trip's readers from the writes to shared memory, and one keeps
+  /// those writes from their readers. Copies of operands need none between them.
+  void write_attached(const std::vector<const Nest*>& nests) {
+    bool has_written = false;
+    bool is_unpublished = false;
+    for (const Nest* nest : nests) {
+      const bool reads_stages = contains(nest->value, [&](Expr part) {
+        return nest->stage->schedule->stage_read_by(part) != nullptr;
+      });
+      if ((nest->is_shared() && !has_written) || (is_unpublished && reads_stages)) {
+        kernel_.barrier();
+        is_unpublished = false;
+      }
+      declare(nest->buffer, true);
+      write_stage(*nest);
+      has_written |= nest->is_shared();
+      is_unpublished |= nest->is_shared();
+    }
+    if (is_unpublished) kernel_.barrier();
+  }
+
+  const std::deque<Nest>& nests_;
+  KernelBuilder& kernel_;
+  Ports& ports_;
+};
+
+/// A producer is worth computing in the kernel unless a reduction would do so for each term.
+bool takes_expression(const std::deque<Nest>& nests, int operand) {
+  return std::ranges::none_of(nests, [&](const Nest& nest) {
+    const auto is_read = [&](Expr part) {
+      return part->kind == ExprKind::kOperand && part->number == operand;
+    };
+    return contains(nest.value, is_read) &&
+           (nest.totals != nullptr || contains(nest.value, ExprKind::kReduce));
+  });
+}
+
+}  // namespace
+
+KernelPlan lower(const Schedule& schedule) {
+  const auto nests = std::make_shared<const std::deque<Nest>>(place_stages(schedule.record()));
+  KernelPlan plan;
+  for (int operand = 0; operand < std::ssize(schedule.node().operands); ++operand) {
+    plan.inputs[operand].takes_expression = takes_expression(*nests, operand);
+  }
+  // The nests point into the schedule's record, which the copy keeps alive.
+  plan.build = [nests, kept = schedule](KernelBuilder& kernel, Ports& ports) {
+    Lowerer(*nests, kernel, ports).write_launches();
+  };
+  return plan;
+}
+
+}  // namespace tecc

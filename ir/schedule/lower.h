@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ir/strategy.h"
+#include "tecc/schedule.h"
+
+namespace tecc {
+
+/// The plan that builds the schedule's loops. Refuses a schedule that is illegal.
+KernelPlan lower(const Schedule& schedule);
+
+}  // namespace tecc
