@@ -27,6 +27,7 @@ std::string read_file(const std::filesystem::path& path) {
 }
 
 void write_file(const std::filesystem::path& path, const std::vector<std::string_view>& pieces) {
+  const DeferredInterruption until_it_is_whole;
   std::ofstream file(path, std::ios::binary);
   for (const std::string_view piece : pieces) file.write(piece.data(), std::ssize(piece));
   file.close();

@@ -5,9 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "codegen/interruption.h"
+
 namespace tecc {
 
-/// A new folder inside `parent`, which is removed with its contents when the object ends.
+/// A new folder inside `parent`, which is removed with its contents when the object ends, even
+/// after Ctrl-C.
 class TemporaryFolder {
  public:
   explicit TemporaryFolder(const std::filesystem::path& parent);
@@ -18,6 +21,7 @@ class TemporaryFolder {
   const std::filesystem::path& path() const { return path_; }
 
  private:
+  DeferredInterruption interruption_;
   std::filesystem::path path_;
 };
 

@@ -101,8 +101,11 @@ void export_sources(const fs::path& from, const fs::path& to) {
 
 void package(const Program& program, const Backend& backend, const DeviceCode& device_code,
              const PackageOptions& options) {
+  if (fs::is_directory(options.library)) refuse(options.library.string(), " is a folder");
+  const fs::path parent = fs::absolute(options.library).parent_path();
+  fs::create_directories(parent);
   // Beside the library, so that moving it into place is one atomic step.
-  const TemporaryFolder scratch(fs::absolute(options.library).parent_path());
+  const TemporaryFolder scratch(parent);
   const fs::path& folder = scratch.path();
   const Weights weights = lay_out_weights(program);
   const std::vector<Unit> units = units_of(device_code);

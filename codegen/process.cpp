@@ -7,9 +7,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstring>
 #include <map>
 
+#include "codegen/interruption.h"
 #include "tecc/error.h"
 
 namespace tecc {
@@ -39,7 +41,13 @@ int spawn(const Child& child, const std::filesystem::path& folder, pid_t& id) {
   posix_spawn_file_actions_adddup2(&actions, child.output, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, child.output, STDERR_FILENO);
   posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
-  const int error = posix_spawnp(&id, arguments[0], &actions, nullptr, arguments.data(), environ);
+  // In a process group of its own, so that one signal reaches the programs that it starts too.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  const int error =
+      posix_spawnp(&id, arguments[0], &actions, &attributes, arguments.data(), environ);
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   return error;
 }
@@ -53,11 +61,17 @@ size_t core_count() {
 
 std::vector<std::string> run_commands(const std::vector<Command>& commands,
                                       const std::filesystem::path& folder) {
+  const DeferredInterruption until_the_children_end;
   std::map<pid_t, Child> running;
   std::vector<std::string> outputs(commands.size());
   std::string failure;
   auto next = commands.begin();
   while (!running.empty() || (next != commands.end() && failure.empty())) {
+    if (is_interrupted()) {
+      failure = "interrupted";
+      for (const auto& [id, child] : running) kill(-id, SIGTERM);
+      if (running.empty()) break;
+    }
     if (next != commands.end() && failure.empty() && running.size() < core_count()) {
       const Child child{&*next++, memfd_create("output", MFD_CLOEXEC)};
       pid_t id = 0;

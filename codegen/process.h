@@ -10,7 +10,7 @@ namespace tecc {
 using Command = std::vector<std::string>;
 
 /// Runs the commands in `folder`, as many at once as there are cores. Refuses with what the first
-/// to fail printed, and otherwise gives what each printed.
+/// to fail printed, and otherwise gives what each printed. Ctrl-C ends them.
 std::vector<std::string> run_commands(const std::vector<Command>& commands,
                                       const std::filesystem::path& folder);
 
