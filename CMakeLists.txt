@@ -5,6 +5,7 @@ option(TECC_BUILD_TESTS "Build the tests" ON)
 option(TECC_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 
 include(cmake/settings.cmake)
+include(cmake/package.cmake)
 
 if(TECC_BUILD_TESTS)
   enable_testing()

@@ -1,5 +1,9 @@
 #include "ir/names.h"
 
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
 #include "tecc/error.h"
 
 namespace tecc {
@@ -14,7 +18,29 @@ bool is_letter(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : a) {
+    size_t diagonal = row[0]++;
+    for (size_t k = 1; k <= b.size(); ++k) {
+      const size_t replaced = diagonal + (c == b[k - 1] ? 0 : 1);
+      diagonal = std::exchange(row[k], std::min({replaced, row[k] + 1, row[k - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
 }  // namespace
+
+std::string nearest(std::string_view text, const std::set<std::string>& choices) {
+  TECC_ASSERT(!choices.empty());
+  // Edits are counted per letter, or short names would be near to everything.
+  return *std::ranges::min_element(choices, {}, [&](const std::string& choice) {
+    return static_cast<double>(edit_distance(text, choice)) /
+           static_cast<double>(std::max<size_t>({text.size(), choice.size(), 1}));
+  });
+}
 
 std::string to_identifier(std::string_view text, std::string_view fallback) {
   std::string name;

@@ -11,6 +11,9 @@ std::string to_identifier(std::string_view text, std::string_view fallback);
 /// `text` as a C string literal of plain ASCII, which is also safe inside a comment.
 std::string c_string(std::string_view text);
 
+/// The one of `choices` that the fewest edits turn `text` into. There must be one.
+std::string nearest(std::string_view text, const std::set<std::string>& choices);
+
 /// Gives each object an identifier of its own, near to the name that it asks for.
 class NameTable {
  public:

@@ -28,6 +28,7 @@ struct Launch {
   std::string implementation;
   std::vector<std::string> nodes;  // the ONNX nodes that it covers
   Index flops;                     // of its root, counting a multiply-add as two
+  const Node* root = nullptr;
 };
 
 /// A launch, or a node that the host runs itself.

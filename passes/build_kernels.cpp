@@ -259,7 +259,7 @@ class ProgramBuilder {
         program_.kernels.push_back({name, comment_for(group, nodes), parameters, std::move(body)});
       }
       steps.push_back({Launch{known->second, parameters.buffers, implementation_of(group), nodes,
-                              flops_of(group)}});
+                              flops_of(group), &group.root()}});
     }
   }
 

@@ -12,7 +12,14 @@ struct Choice {
 
 using Choices = std::map<const Node*, Choice>;
 
-/// The best implementation that accepts each node. A node that has none runs by its compute.
+/// Refuses options that name an ONNX node which the graph has nothing from.
+void check_node_names(const Graph& graph, const FusionOptions& options);
+
+/// The best implementation that accepts the node, planned in the precision that the node has.
+std::optional<Choice> choose_implementation(const Node& node, const Registry& registry,
+                                            const Target& target, const FusionOptions& options);
+
+/// The same for each node. One that has no implementation runs by its compute.
 Choices choose_implementations(const Graph& graph, const Registry& registry, const Target& target,
                                const FusionOptions& options);
 

@@ -24,8 +24,8 @@ struct Group {
   std::vector<Member> members;
   std::set<std::string> origins;  // ONNX nodes, views not counted
   Values inputs;                  // what it loads
-  /// Why the root did not join the kernel before it, if there is one.
-  std::string reason;
+  /// Why it stayed apart from each group that it reads from, by that group's number.
+  std::map<size_t, std::string> reasons;
 
   const Node& root() const { return *members.front().node; }
   const Member* member_for(Value value) const;

@@ -22,6 +22,10 @@ Origins united(Origins a, const Origins& b) {
   return a;
 }
 
+std::string name_of(const Node& node) {
+  return node.origins.empty() ? "a copy" : cat("'", node.origins.front(), "'");
+}
+
 /// What a node amounts to once its inlined operands are expanded.
 struct Expansion {
   Values inputs;
@@ -121,15 +125,14 @@ class Fuser {
 
   void place(const Node& node) {
     const Expansion expansion = expand(node);
-    std::string reason;
-    if (const auto latest = latest_group(expansion.inputs)) {
-      const auto objection = join_group(*latest, node, expansion);
-      if (!objection) return record(*latest, node, expansion);
-      reason = *objection;
-    }
-    if (try_inline(node, expansion)) return;
+    const auto latest = latest_group(expansion.inputs);
+    const auto not_joined = latest ? join_group(*latest, node, expansion) : std::nullopt;
+    if (latest && !not_joined) return record(*latest, node, expansion);
+    const auto not_inlined = try_inline(node, expansion);
+    if (!not_inlined) return;
+    not_inlined_[&node] = *not_inlined;
     Group& group = fused_.groups.emplace_back(start_group(node));
-    group.reason = reason;
+    if (latest) group.reasons[*latest] = cat(name_of(node), " cannot join it: ", *not_joined);
     if (const auto choice = choices_.find(&node); choice != choices_.end()) {
       group.implementation = choice->second.implementation;
       group.plan = choice->second.plan;
@@ -145,7 +148,19 @@ class Fuser {
     for (const Value input : expansion.inputs) {
       if (group.member_for(input) == nullptr && std::ranges::count(group.inputs, input) == 0) {
         group.inputs.push_back(input);
+        explain_boundary(group, node, input);
       }
+    }
+  }
+
+  void explain_boundary(Group& group, const Node& reader, Value input) {
+    const Node* producer = input.producer();
+    const auto earlier = group_numbers_.find(producer);
+    if (earlier == group_numbers_.end()) return;
+    std::string& reason = group.reasons[earlier->second];
+    if (reason.empty()) reason = name_of(reader) + " cannot join it: it needs a later kernel too";
+    if (not_inlined_.contains(producer) && !choices_.contains(producer)) {
+      reason += cat("; ", name_of(*producer), " is not computed here: ", not_inlined_[producer]);
     }
   }
 
@@ -192,23 +207,29 @@ class Fuser {
     return reader.repeats ? kCostWhenReadOften : kCostInPrologue;
   }
 
-  bool try_inline(const Node& node, const Expansion& expansion) {
-    if (choices_.contains(&node) || expansion.has_loops || expansion.nodes >= kMostInlinedNodes)
-      return false;
+  /// Gives the reason if the node cannot be computed wherever it is read.
+  std::optional<std::string> try_inline(const Node& node, const Expansion& expansion) {
+    if (choices_.contains(&node)) return "it has an implementation of its own";
+    if (expansion.has_loops) return "it has loops of its own";
+    if (expansion.nodes >= kMostInlinedNodes) return "the expression is large already";
     std::vector<Reader> readers;
     find_readers(node.result(), false, readers);
-    if (readers.size() > 1 && expansion.cost > kCostWhenReadOften) return false;
+    if (readers.size() > 1 && expansion.cost > kCostWhenReadOften) {
+      return "each of its readers would repeat the work";
+    }
     for (const Reader& reader : readers) {
-      if (expansion.cost > affordable_cost(node, reader)) return false;
+      const int64_t affordable = affordable_cost(node, reader);
+      if (affordable < 0) return "a reader needs it in memory";
+      if (expansion.cost > affordable) return "a reader would repeat too much work";
       Origins together = united(inlined_origins_[reader.node], expansion.origins);
       together.insert(reader.node->origins.begin(), reader.node->origins.end());
-      if (options_.objection_to(together)) return false;
+      if (auto objection = options_.objection_to(together)) return objection;
     }
     for (const Reader& reader : readers) {
       inlined_origins_[reader.node].insert(expansion.origins.begin(), expansion.origins.end());
     }
     fused_.inlined.insert(&node);
-    return true;
+    return std::nullopt;
   }
 
   const Choices& choices_;
@@ -218,6 +239,7 @@ class Fuser {
   std::map<const Node*, const Region*> region_of_;
   std::map<const Node*, size_t> group_numbers_;
   std::map<const Node*, Origins> inlined_origins_;
+  std::map<const Node*, std::string> not_inlined_;  // the reasons
   size_t first_open_group_ = 0;
 };
 

@@ -18,6 +18,11 @@ def launcher(target, *simulator_flags):
     return [tool("tecc-sim"), *simulator_flags, "--"] if target == "cuda" else []
 
 
+def one_arch(target):
+    """Flags that spare a cuda compile the architectures that the simulated GPU does not need."""
+    return ["--arch", "sm_80"] if target == "cuda" else []
+
+
 def run(*command, status=0, **options):
     """Runs a command and asserts its exit status, unless `status` is None."""
     words = [str(word) for word in command]

@@ -99,6 +99,7 @@ class CompiledModel:
         if done.returncode == 1:
             raise Refused(done.stderr)
         assert done.returncode == 0, f"tecc-compile: status {done.returncode}\n{done.stderr}"
+        self.messages = done.stdout
         self.report = json.loads(report.read_text())
 
     def run_all(self, *calls, simulator_flags=()):

@@ -1,120 +1,139 @@
 // tecc-compile: flags in, exit status out.
 #include <CLI/CLI.hpp>
-#include <charconv>
-#include <cstdlib>
 #include <iostream>
 
-#include "frontend/import.h"
-#include "tools/compile/pipeline.h"
+#include "codegen/files.h"
+#include "tools/compile/config.h"
+#include "tools/compile/plugins.h"
 
 namespace tecc {
 namespace {
+
+namespace fs = std::filesystem;
 
 enum ExitStatus : uint8_t { kDone = 0, kRefused = 1, kBadUsage = 2, kBug = 70 };
 
 constexpr const char* kExamples = R"(Examples:
   tecc-compile resnet50.onnx --target cuda -o model.so
-  tecc-compile bert.onnx --target cpu --dim batch=1 --dim sequence=1:512 -o bert.so)";
+  tecc-compile bert.onnx --target cpu --dim batch=1 --dim sequence=1:512 -o bert.so
+  tecc-compile --config build.yaml)";
 
-/// The name and the sizes in NAME=1x2x3, where `separator` is the 'x'.
-std::pair<std::string, std::vector<int64_t>> parse_sizes(const std::string& text, char separator) {
-  const size_t equals = text.rfind('=');
-  if (equals == std::string::npos)
-    throw CLI::ValidationError(cat("'", text, "' does not start with NAME="));
-  std::vector<int64_t> sizes;
-  if (equals + 1 == text.size()) return {text.substr(0, equals), sizes};
-  for (const std::string& word : CLI::detail::split(text.substr(equals + 1), separator)) {
-    int64_t size = -1;
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), size);
-    if (size < 0 || end != word.data() + word.size())
-      throw CLI::ValidationError(cat("'", word, "' in '", text, "' is no size"));
-    sizes.push_back(size);
+Entry read_flag(const Setting& setting, const std::string& text) {
+  try {
+    Entry entry{.text = text};
+    if (setting.form == Form::kByName) {
+      const size_t equals = text.rfind('=');
+      if (equals == std::string::npos) refuse("'", text, "' is not ", setting.placeholder);
+      entry = {text.substr(0, equals), text.substr(equals + 1)};
+    }
+    Build trial;
+    setting.apply(trial, entry);
+    return entry;
+  } catch (const UserError& error) {
+    throw CLI::ValidationError("--" + setting.name, error.what());
   }
-  return {text.substr(0, equals), sizes};
 }
 
-void add_shape_flags(CLI::App& app, ImportOptions& options) {
-  app.add_option_function<std::vector<std::string>>(
-         "--input-shape",
-         [&](const auto& texts) {
-           for (const std::string& text : texts)
-             options.input_shapes.insert(parse_sizes(text, 'x'));
-         },
-         "Fixes an input's shape")
-      ->type_name("NAME=1x3x224x224")
-      ->allow_extra_args(false);
-  app.add_option_function<std::vector<std::string>>(
-         "--dim",
-         [&](const auto& texts) {
-           for (const std::string& text : texts) {
-             const auto [name, bounds] = parse_sizes(text, ':');
-             if (bounds.empty() || bounds.size() > 2 || bounds.front() > bounds.back()) {
-               throw CLI::ValidationError(
-                   cat("'", text, "' is neither NAME=SIZE nor NAME=LEAST:MOST"));
-             }
-             options.dims[name] = {bounds.front(), bounds.back()};
-           }
-         },
-         "Fixes a named dimension, or bounds it")
-      ->type_name("NAME=8|NAME=1:512")
-      ->allow_extra_args(false);
+void add_flag(CLI::App& app, const Setting& setting, Layer& flags) {
+  const auto take = [&](const std::string& text) {
+    flags[setting.name].push_back(read_flag(setting, text));
+  };
+  const auto take_each = [take](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) take(text);
+  };
+  std::string names = "--" + setting.name;
+  if (setting.name == "model") names = "model";
+  if (setting.name == "output") names = "-o," + names;
+  if (setting.form == Form::kSwitch) {
+    app.add_flag_function(
+        names, [take](int64_t count) { take(count > 0 ? "true" : "false"); }, setting.help);
+  } else if (setting.form == Form::kOne) {
+    app.add_option_function<std::string>(names, take, setting.help)->type_name(setting.placeholder);
+  } else {
+    app.add_option_function<std::vector<std::string>>(names, take_each, setting.help)
+        ->type_name(setting.placeholder)
+        ->allow_extra_args(false);
+  }
 }
 
-void add_compile_flags(CLI::App& app, CompileOptions& options) {
-  app.add_option_function<std::string>(
-         "--target",
-         [&](const std::string& name) {
-           options.device = name == "cpu" ? Device::kCpu : Device::kCuda;
-         },
-         "What the library runs on")
-      ->required()
-      ->check(CLI::IsMember({"cuda", "cpu"}));
-  app.add_option("-o,--output", options.package.library,
-                 "The library to write; its header goes beside it")
-      ->required()
-      ->type_name("OUT.so");
-  app.add_option_function<std::string>(
-         "--precision",
-         [&](const std::string& name) {
-           for (const Precision precision :
-                {Precision::kFp32, Precision::kTf32, Precision::kFp16, Precision::kBf16}) {
-             if (to_string(precision) == name) options.precision = precision;
-           }
-         },
-         "By default fp32 on cpu and tf32 on cuda")
-      ->check(CLI::IsMember({"fp32", "tf32", "fp16", "bf16"}));
-  app.add_option("--arch", options.archs, "Such as sm_80,sm_90, or native or x86-64-v3")
-      ->delimiter(',')
-      ->type_name("LIST")
-      ->allow_extra_args(false);
-  app.add_option("--max-fusion-depth", options.fusion.max_depth,
-                 "The most ONNX nodes in one kernel")
-      ->check(CLI::PositiveNumber);
-  app.add_option("--cc", options.package.c_compiler, "The C compiler; by default $CC, else cc")
-      ->envname("CC")
-      ->type_name("PROGRAM");
-  app.add_option("--emit-source", options.package.source_folder, "Writes the generated project")
-      ->type_name("DIR");
-  app.add_option("--dump-ir", options.ir_folder, "Writes the IR after each pass")->type_name("DIR");
-  app.add_option("--report", options.report, "Writes the list of kernels")->type_name("FILE.json");
+/// `--target` picks among a file's builds, if some are for that target.
+std::vector<Layer> picked_by(const Layer& flags, const std::vector<Layer>& layers) {
+  if (!flags.contains("target")) return layers;
+  std::vector<Layer> picked;
+  for (const Layer& layer : layers) {
+    if (layer.contains("target") && layer.at("target")[0].text == flags.at("target")[0].text) {
+      picked.push_back(layer);
+    }
+  }
+  return picked.empty() ? layers : picked;
+}
+
+std::vector<Build> builds_in(const fs::path& config, const Layer& flags) {
+  std::vector<Build> builds;
+  for (const Layer& layer : picked_by(flags, read_config(config))) {
+    try {
+      builds.push_back(to_build(overlay(layer, flags)));
+    } catch (const UserError& error) {
+      refuse(config.string(), ": build ", builds.size() + 1, ": ", error.what());
+    }
+  }
+  return builds;
+}
+
+/// Refuses outputs that would overwrite an input or each other.
+void check_paths(const std::vector<Build>& builds, const fs::path& config) {
+  const auto canonical = [](const fs::path& path) {
+    return fs::weakly_canonical(fs::absolute(path));
+  };
+  std::set<fs::path> inputs;
+  if (!config.empty()) inputs.insert(canonical(config));
+  for (const Build& build : builds) {
+    inputs.insert(canonical(build.model));
+    for (const fs::path& plugin : build.plugins) inputs.insert(canonical(plugin));
+  }
+  std::set<fs::path> outputs;
+  for (const Build& build : builds) {
+    const CompileOptions& options = build.compile;
+    const fs::path header = fs::path(options.package.library).replace_extension(".h");
+    for (const fs::path& path : {options.package.library, header, options.report, options.picture,
+                                 options.package.source_folder}) {
+      if (path.empty()) continue;
+      if (inputs.contains(canonical(path))) refuse(path.string(), " is an input as well");
+      if (!outputs.insert(canonical(path)).second) refuse(path.string(), " would be written twice");
+    }
+  }
+}
+
+Graph import_model(const Build& build) {
+  if (build.model.extension() != ".onnxtxt") return import_onnx(build.model, build.import);
+  return import_onnx_text(read_file(build.model), build.import);
 }
 
 int run(int argc, char** argv) {
   CLI::App app("Compiles an ONNX model into one shared library.", "tecc-compile");
-  std::string model;
-  ImportOptions import_options;
-  CompileOptions options;
-  app.add_option("model", model, "The model")->required()->type_name("MODEL.onnx");
-  add_compile_flags(app, options);
-  add_shape_flags(app, import_options);
+  Layer flags;
+  std::string config;
+  app.add_option("--config", config, "Every flag has a key; flags win over the file")
+      ->type_name("FILE.yaml");
+  for (const Setting& setting : all_settings()) add_flag(app, setting, flags);
   app.set_version_flag("--version", "tecc " TECC_VERSION);
   app.footer(kExamples);
+  std::vector<Build> builds;
   try {
     app.parse(argc, argv);
+    if (app.count("--config") == 0) builds = {to_build(flags)};
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kDone : kBadUsage;
+  } catch (const UserError& error) {
+    app.exit(CLI::ValidationError(error.what()));
+    return kBadUsage;
   }
-  std::cout << compile(import_onnx(model, import_options), options);
+  if (builds.empty()) builds = builds_in(config, flags);
+  check_paths(builds, config);
+  const Extensions extensions = load_plugins(builds.front().plugins);
+  for (const Build& build : builds) {
+    std::cout << compile(import_model(build), build.compile, extensions) << std::flush;
+  }
   return kDone;
 }
 

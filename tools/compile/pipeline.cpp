@@ -4,6 +4,7 @@
 #include "codegen/irregular/irregular.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
+#include "passes/apply_patterns.h"
 #include "passes/assign_layouts.h"
 #include "passes/build_kernels.h"
 #include "passes/copy_results.h"
@@ -11,6 +12,7 @@
 #include "passes/recognize_attention.h"
 #include "passes/rewrite_graph.h"
 #include "passes/simplify_products.h"
+#include "tools/compile/explain.h"
 #include "tools/compile/report.h"
 
 namespace tecc {
@@ -46,28 +48,34 @@ class StageLog {
   int count_ = 0;
 };
 
-bool has_implementation(const Node& node, const Registry& registry, const Target& target) {
-  for (const Implementation* implementation : registry.find(node.op->name, target.device)) {
-    if (!implementation->plan(node, target).empty()) return true;
-  }
-  return false;
+void write_output(const std::filesystem::path& path, const std::string& text) {
+  std::filesystem::create_directories(std::filesystem::absolute(path).parent_path());
+  write_file(path, {text});
 }
 
 }  // namespace
 
-std::string compile(Graph graph, const CompileOptions& options) {
+std::string compile(Graph graph, const CompileOptions& options, const Extensions& extensions) {
   const auto make_backend = options.device == Device::kCpu ? make_cpu_backend : make_cuda_backend;
   const std::unique_ptr<Backend> backend = make_backend(options.archs, options.precision);
   const Target& target = backend->target();
+  for (const auto& [node, precision] : options.fusion.precisions) {
+    make_backend(options.archs, precision);  // refuses one that the hardware lacks
+  }
   Registry registry;
   register_irregular_implementations(registry);
   backend->register_implementations(registry);
+  for (const Implementation& added : extensions.implementations) registry.add(added);
   const auto is_supported = [&](const Node& node) {
-    return has_implementation(node, registry, target);
+    return choose_implementation(node, registry, target, options.fusion).has_value();
   };
 
   StageLog log(options.ir_folder);
   graph = log.after("import", remove_dead_nodes(graph));
+  check_node_names(graph, options.fusion);
+  if (!extensions.patterns.empty()) {
+    graph = log.after("apply_patterns", apply_patterns(graph, extensions.patterns, options.fusion));
+  }
   graph =
       log.after("recognize_attention", recognize_attention(graph, options.fusion, is_supported));
   graph = log.after("simplify_products", simplify_products(graph));
@@ -83,9 +91,11 @@ std::string compile(Graph graph, const CompileOptions& options) {
 
   const DeviceCode device_code = backend->generate(program.kernels);
   if (!options.report.empty())
-    write_file(options.report, {write_report(program, *backend, device_code)});
+    write_output(options.report, write_report(program, *backend, device_code));
+  if (!options.picture.empty()) write_output(options.picture, draw_fused_graph(fused, program));
   package(program, *backend, device_code, options.package);
-  return summarize(program, *backend, options.package.library);
+  const std::string explanation = options.explains_fusion ? explain_fusion(fused, program) : "";
+  return explanation + summarize(program, *backend, options.package.library);
 }
 
 }  // namespace tecc

@@ -3,6 +3,7 @@
 
 #include "codegen/packager.h"
 #include "passes/fusion_options.h"
+#include "tecc/pattern.h"
 
 namespace tecc {
 
@@ -15,9 +16,17 @@ struct CompileOptions {
   /// Those that are empty are not written.
   std::filesystem::path ir_folder;
   std::filesystem::path report;
+  std::filesystem::path picture;
+  bool explains_fusion = false;
+};
+
+/// What plugins add to the pipeline. Their ops and importers go into the process's tables.
+struct Extensions {
+  std::vector<Pattern> patterns;  // in the order to try them
+  std::vector<Implementation> implementations;
 };
 
 /// Gives a few lines for the user on what was made.
-std::string compile(Graph graph, const CompileOptions& options);
+std::string compile(Graph graph, const CompileOptions& options, const Extensions& extensions = {});
 
 }  // namespace tecc
