@@ -35,14 +35,19 @@ Index constant_bound(Builder& builder, int64_t bound, Index size) {
 }
 
 bool has_known_sign(Index bound) {
-  return always_at_most(0, bound) || always_at_most(bound, -1);
+  return always_at_most(-1, bound) || always_at_most(bound, -1);
 }
 
 Value slice_by_algebra(Builder& builder, Value x, int axis, const Indices& bounds, int64_t step) {
   const Index size = x.dim(axis);
   const auto place = [&](Index bound) {
     if (bound.constant()) return constant_bound(builder, bound.value(), size);
-    return always_at_most(0, bound) ? bound : bound + size;
+    if (always_at_most(bound, -1)) return bound + size;
+    // A bound such as `length - 1` is negative only for an empty input. Taking it not to be keeps
+    // the sizes simple.
+    require(builder, less_equal(Index(0), bound) || less_equal(size, Index(step > 0 ? 1 : 0)),
+            cat("the bound ", bound, " of a slice must not be negative"));
+    return max(bound, 0);
   };
   const Index start = max(place(bounds[0]), 0);
   const Index end = place(bounds[1]);
