@@ -9,6 +9,8 @@ namespace {
 
 // Enough for shapes and pads of any rank in use.
 constexpr int64_t kMostSymbolicElements = 64;
+// Each fold rebuilds its operands' formulas, so a long chain of them would take quadratic time.
+constexpr int64_t kMostSymbolicCost = 512;
 // A larger view of a constant stays a view, so that the data is stored once.
 constexpr int64_t kMostViewElements = 4096;
 // Folding may grow constants this much, which allows for unpacking sub-byte weights.
@@ -107,7 +109,9 @@ std::optional<Values> fold_symbolic(Builder& builder, const Node& node) {
   for (int64_t address = 0; address < *count; ++address) {
     const Expr compute = node.op->compute(node, delinearize(address, type.shape));
     elements.push_back(read_known_operands(compute, node, operands));
-    if (contains(elements.back(), needs_kernel)) return std::nullopt;
+    if (contains(elements.back(), needs_kernel) || cost_of(elements.back()) > kMostSymbolicCost) {
+      return std::nullopt;
+    }
   }
   return Values{builder.symbolic(type, elements)};
 }

@@ -76,6 +76,23 @@ Index make_commutative(AtomKind kind, Index a, Index b) {
   return IndexOrder()(a, b) ? make_atom(kind, {a, b}) : make_atom(kind, {b, a});
 }
 
+/// With f + c <= floor: max(max(x, f) + c, floor) = max(x + c, floor). So a size that shrinks
+/// step by step, and is kept from going negative at each, does not nest.
+std::optional<Index> without_lower_floor(Index size, Index floor) {
+  const auto& terms = size.polynomial().terms;
+  if (!floor.constant() || terms.empty() || terms.size() > 2) return std::nullopt;
+  const Index head = sum_of({terms[0]});
+  const Atom* atom = as_atom(head);
+  if (atom == nullptr || atom->kind != AtomKind::kMax) return std::nullopt;
+  const Index shift = size - head;
+  for (const size_t k : {0, 1}) {
+    const Index inner_floor = atom->operands[k];
+    if (has_huge_coefficient(inner_floor) || has_huge_coefficient(shift)) continue;
+    if (always_at_most(inner_floor + shift, floor)) return atom->operands[1 - k] + shift;
+  }
+  return std::nullopt;
+}
+
 bool is_broadcast_from(Index size, Index part) {
   const Atom* atom = as_atom(size);
   if (atom == nullptr || atom->kind != AtomKind::kBroadcast) return size == part;
@@ -111,6 +128,7 @@ Index min(Index a, Index b) {
 Index max(Index a, Index b) {
   if (always_at_most(a, b)) return b;
   if (always_at_most(b, a)) return a;
+  if (const auto simpler = without_lower_floor(a, b)) return max(*simpler, b);
   return make_commutative(AtomKind::kMax, a, b);
 }
 
