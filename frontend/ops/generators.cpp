@@ -49,8 +49,8 @@ Value import_range(const OnnxOp& op) {
   const Value delta = as_scalar(op, op.input(2));
   const Value steps =
       map(op, DType::kF64, {start, as_scalar(op, op.input(1)), delta}, [](const Exprs& in) {
-        const auto wide = [&](int k) { return cast(DType::kF64, in[k]); };
-        const Expr count = max(ceil((wide(1) - wide(0)) / wide(2)), literal(DType::kF64, 0));
+        const auto wide = [](Expr x) { return cast(DType::kF64, x); };
+        const Expr count = max(ceil(wide(in[1] - in[0]) / wide(in[2])), literal(DType::kF64, 0));
         return select(is_zero(in[2]), like(count, -1), count);
       });
   const Value counter =
