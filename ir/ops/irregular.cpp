@@ -2,6 +2,7 @@
 // one axis, and treats the others as independent problems.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -102,7 +103,7 @@ OpDef argsort_op() {
     const Tensor& x = operands[0];
     const DType type = compute_type(x.dtype());
     const auto is_less = [&](Scalar a, Scalar b) {
-      if (is_float(type)) return a.real < b.real || (b.real != b.real && a.real == a.real);
+      if (is_float(type)) return a.real < b.real || (std::isnan(b.real) && !std::isnan(a.real));
       return apply_to(Fn::kLess, type, a, b).integer != 0;
     };
     const bool descending = node.integer("descending") != 0;
