@@ -54,6 +54,12 @@ class BatchEvaluator {
     int64_t epoch = -1;
   };
 
+  bool narrows_mask(Expr expr) {
+    const auto [entry, is_new] = narrows_mask_.emplace(expr.get(), false);
+    if (is_new) entry->second = contains(expr, ExprKind::kIf) || contains(expr, ExprKind::kReduce);
+    return entry->second;
+  }
+
   const Column& evaluate_atom(const Atom* atom) {
     if (atom->is_leaf()) {
       if (!variables_.contains(atom)) internal_error(atom->name, " has no value");
@@ -84,12 +90,19 @@ class BatchEvaluator {
   void add_term(const Term& term, Column& total) {
     std::vector<const Scalar*> factors;
     for (const Atom* factor : term.factors) factors.push_back(evaluate_atom(factor).data());
-    for (size_t k = 0; k < total.size(); ++k) {
-      // Points that are masked off may hold anything, so the arithmetic wraps.
-      auto value = static_cast<uint64_t>(term.coefficient);
-      for (const Scalar* factor : factors) value *= factor[k].integer;
-      total[k].integer = static_cast<int64_t>(total[k].integer + value);
-    }
+    // Points that are masked off may hold anything, so the arithmetic wraps.
+    const auto coefficient = static_cast<uint64_t>(term.coefficient);
+    const auto add = [&](auto product) {
+      for (size_t k = 0; k < total.size(); ++k)
+        total[k].integer = static_cast<int64_t>(total[k].integer + coefficient * product(k));
+    };
+    if (factors.empty()) return add([](size_t) { return 1; });
+    if (factors.size() == 1) return add([only = factors[0]](size_t k) { return only[k].integer; });
+    add([&](size_t k) {
+      uint64_t product = 1;
+      for (const Scalar* factor : factors) product *= factor[k].integer;
+      return product;
+    });
   }
 
   void read_operand(Expr expr, const Mask& active, Column& result) {
@@ -156,11 +169,13 @@ class BatchEvaluator {
         if (std::ranges::find(active, 1) != active.end()) refuse(expr->text);
         return;
       case ExprKind::kCall: {
-        // Copies: evaluating one operand under a narrower mask may overwrite another.
-        std::vector<Column> columns;
+        std::vector<Column> copies;
         std::vector<const Scalar*> operands;
         for (const Expr operand : expr->operands) {
-          operands.push_back(columns.emplace_back(evaluate(operand, active)).data());
+          const Column& values = evaluate(operand, active);
+          // Evaluating a later operand under a narrower mask may overwrite this one.
+          operands.push_back(narrows_mask(expr) ? copies.emplace_back(values).data()
+                                                : values.data());
         }
         return apply_function(expr->function, expr->operands.back().type(), expr.type(), operands,
                               result);
@@ -189,6 +204,7 @@ class BatchEvaluator {
   std::unordered_map<const Atom*, Column> variables_;
   std::unordered_map<const void*, Entry> entries_;
   std::unordered_map<const ExprNode*, Index> addresses_;
+  std::unordered_map<const ExprNode*, bool> narrows_mask_;
 };
 
 /// The coordinate on one axis of each address from `first` on.

@@ -63,6 +63,10 @@ Expr address_of(const Buffer* buffer, Index index = 0);
 Expr intrinsic(DType type, std::string name, Exprs arguments);
 Expr boolean(bool value);
 
+inline bool is_call(Expr expr, Fn function) {
+  return expr->kind == ExprKind::kCall && expr->function == function;
+}
+
 /// An integer expression as an index, if it depends on no data.
 std::optional<Index> as_index(Expr expr);
 /// The value of a constant of any type.
@@ -83,6 +87,8 @@ int64_t cost_of(Expr expr);
 
 /// Rebuilds `expr` from the leaves up, passing each node through `rule`.
 Expr rewrite(Expr expr, const std::function<Expr(Expr)>& rule);
+/// Replaces the outermost parts for which `replacement` gives an expression.
+Expr replace(Expr expr, const std::function<Expr(Expr)>& replacement);
 /// Replaces symbols and variables. Bound variables are renewed, so none is captured.
 Expr substitute(Expr expr, const Substitution& substitution);
 /// Replaces each read of an operand, casting what `read` gives to the type that was read.

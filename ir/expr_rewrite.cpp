@@ -132,14 +132,19 @@ Expr substitute(Expr expr, const Substitution& substitution) {
   return Substituter(substitution).apply(expr);
 }
 
-Expr replace_operands(Expr expr, const std::function<Expr(int, const Indices&)>& read) {
-  // Simplifying a parent can give back a read that is already replaced, so reads go first.
+Expr replace(Expr expr, const std::function<Expr(Expr)>& replacement) {
   Memo replaced;
   visit(expr, [&](Expr part) {
-    if (part->kind != ExprKind::kOperand) return;
-    replaced[part.get()] = cast(part.type(), read(part->number, part->indices));
+    if (const Expr other = replacement(part); other.exists()) replaced[part.get()] = other;
   });
   return rewrite_with(expr, replaced, [](Expr part) { return part; });
+}
+
+Expr replace_operands(Expr expr, const std::function<Expr(int, const Indices&)>& read) {
+  return replace(expr, [&](Expr part) {
+    return part->kind == ExprKind::kOperand ? cast(part.type(), read(part->number, part->indices))
+                                            : Expr();
+  });
 }
 
 }  // namespace tecc

@@ -222,13 +222,20 @@ void apply_function(Fn function, DType operand_type, DType result_type,
                     std::span<const Scalar* const> operands, std::span<Scalar> result) {
   const Scalar* a = operands.front();
   const Scalar* b = operands.back();
-  for (size_t k = 0; k < result.size(); ++k) {
-    if (function == Fn::kSelect) {
-      result[k] = a[k].integer != 0 ? operands[1][k] : b[k];
-    } else {
-      result[k] = apply_once(function, operand_type, result_type, a[k], b[k]);
-    }
-  }
+  const auto fill = [&](auto element) {
+    for (size_t k = 0; k < result.size(); ++k) result[k] = element(k);
+  };
+  // Packing weights spends its time in these few, so they get loops with no dispatch inside.
+  const bool is_f64 = result_type == DType::kF64;
+  if (function == Fn::kSelect)
+    return fill([&](size_t k) { return a[k].integer != 0 ? operands[1][k] : b[k]; });
+  if (is_f64 && function == Fn::kAdd)
+    return fill([&](size_t k) { return Scalar{.real = a[k].real + b[k].real}; });
+  if (is_f64 && function == Fn::kMul)
+    return fill([&](size_t k) { return Scalar{.real = a[k].real * b[k].real}; });
+  if (is_f64 && function == Fn::kCast && is_float(operand_type))
+    return fill([&](size_t k) { return a[k]; });
+  fill([&](size_t k) { return apply_once(function, operand_type, result_type, a[k], b[k]); });
 }
 
 Scalar identity_of(Fn combiner, DType type) {

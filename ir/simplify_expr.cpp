@@ -20,9 +20,6 @@ bool looks_like_size(Index index) {
 bool is_constant(Expr expr) {
   return expr->kind == ExprKind::kConstant;
 }
-bool is_call(Expr expr, Fn function) {
-  return expr->kind == ExprKind::kCall && expr->function == function;
-}
 
 Expr index_expr(DType type, Index index) {
   return make_expr({.kind = ExprKind::kIndex, .type = type, .indices = {index}});

@@ -22,20 +22,6 @@ Indices indices_in(const Sweeps& sweeps) {
   return uses;
 }
 
-/// The address whose order the loops follow: of the largest input to the first reduction, or
-/// else of the first output.
-Index leading_address(const Sweeps& sweeps) {
-  if (sweeps.reductions.empty()) return outputs_of(sweeps).at(0).address;
-  Index address = 0;
-  int64_t largest = -1;
-  visit(sweeps.reductions[0].value, [&](Expr part) {
-    if (part->kind != ExprKind::kLoad || typical_value(part->buffer->size) <= largest) return;
-    largest = typical_value(part->buffer->size);
-    address = part->indices[0];
-  });
-  return address;
-}
-
 int64_t typical_stride(Index address, Index variable) {
   const auto stride = stride_of(address, variable);
   return !stride || *stride == 0 ? kUnbounded : std::abs(typical_value(*stride));
@@ -77,6 +63,18 @@ Sweeps substitute(Sweeps sweeps, const Substitution& substitution) {
     }
   }
   return sweeps;
+}
+
+Index leading_address(const Sweeps& sweeps) {
+  if (sweeps.reductions.empty()) return outputs_of(sweeps).at(0).address;
+  Index address = 0;
+  int64_t largest = -1;
+  visit(sweeps.reductions[0].value, [&](Expr part) {
+    if (part->kind != ExprKind::kLoad || typical_value(part->buffer->size) <= largest) return;
+    largest = typical_value(part->buffer->size);
+    address = part->indices[0];
+  });
+  return address;
 }
 
 Sweeps simplify_domain(Sweeps sweeps) {

@@ -36,6 +36,10 @@ Shape extents_of(const Indices& variables);
 /// Each of `variables` in terms of one index that runs over all of them.
 Substitution unflatten(Index flat, const Indices& variables);
 
+/// The address whose order the loops follow: of the largest input to the first reduction, or
+/// else of the first output.
+Index leading_address(const Sweeps& sweeps);
+
 Sweeps substitute(Sweeps sweeps, const Substitution& substitution);
 /// Reorders, splits and merges the variables for the simplest addressing.
 Sweeps simplify_domain(Sweeps sweeps);

@@ -143,8 +143,8 @@ Value broadcast_to(Builder& builder, Value x, const Shape& shape) {
     if (size == shape[axis]) continue;
     require(builder, equal(size, shape[axis]) || is_one(size),
             cat("cannot broadcast ", x.shape(), " to ", shape));
-    // The stride is 0 where the size turns out to be 1.
-    if (!is_cut_from(size, shape[axis])) strides[axis] = strides[axis] * min(max(size - 1, 0), 1);
+
+    if (!is_cut_from(size, shape[axis])) strides[axis] = strides[axis] * broadcast_step(size);
   }
   return builder.view(aligned, View::strided(shape, strides));
 }

@@ -91,6 +91,24 @@ Index View::address(const Indices& indices) const {
   return address;
 }
 
+Indices View::source_indices(const Indices& indices, const Shape& source) const {
+  // A view that keeps every axis and its stride only shortens, respells or broadcasts them. That
+  // holds even where the algebra could not prove that no index carries into the next axis.
+  const Indices strides = dense_strides(source);
+  Indices kept;
+  for (size_t axis = 0; offset == 0 && dims.size() == source.size() && axis < dims.size(); ++axis) {
+    if (source[axis] == 1 &&
+        (dims[axis].empty() || (dims[axis].size() == 1 && dims[axis][0].stride == 0))) {
+      kept.emplace_back(0);
+    } else if (dims[axis].size() == 1) {
+      const auto step = divide_exactly(dims[axis][0].stride, strides[axis]);
+      if (step == Index(1) || step == broadcast_step(source[axis]))
+        kept.push_back(indices[axis] * *step);
+    }
+  }
+  return kept.size() == source.size() ? kept : delinearize(address(indices), source);
+}
+
 std::optional<Indices> View::invert(Index address, Index size) const {
   std::vector<const Factor*> unplaced;
   for (const auto& factors : dims) {
@@ -127,6 +145,10 @@ bool View::repeats_elements() const {
   return std::ranges::any_of(dims, [](const auto& factors) {
     return std::ranges::find(factors, Index(0), &Factor::stride) != factors.end();
   });
+}
+
+Index broadcast_step(Index size) {
+  return min(max(size - 1, 0), 1);
 }
 
 std::optional<View> compose(const View& outer, const View& inner) {

@@ -23,6 +23,8 @@ struct View {
 
   Shape shape() const;
   Index address(const Indices& indices) const;
+  /// The same element as indices into a source of shape `source`.
+  Indices source_indices(const Indices& indices, const Shape& source) const;
   /// The indices that map to `address`, if the view holds each of `size` elements exactly once.
   std::optional<Indices> invert(Index address, Index size) const;
   /// Whether some element appears more than once.
@@ -30,6 +32,9 @@ struct View {
 
   bool operator==(const View&) const = default;
 };
+
+/// The step along an axis that is broadcast: 0 where `size` turns out to be 1, and else 1.
+Index broadcast_step(Index size);
 
 /// `outer` of the result of `inner` as one view, where factors can express it.
 std::optional<View> compose(const View& outer, const View& inner);

@@ -14,7 +14,7 @@ std::vector<int> row_major(size_t rank) {
   return order;
 }
 
-/// Sorts a member's axes by the innermost loop of the kernel that each depends on.
+/// Sorts a member's axes by the outermost loop of the kernel that each depends on.
 std::vector<int> order_of_loops(const Group& group, const Member& member) {
   const std::vector<int> loops =
       group.plan.result_order.empty() ? row_major(group.variables.size()) : group.plan.result_order;
@@ -22,7 +22,7 @@ std::vector<int> order_of_loops(const Group& group, const Member& member) {
   std::vector<size_t> depths;
   for (const Index index : member.position) {
     size_t depth = depths.empty() ? 0 : depths.back();  // an axis of size 1 stays where it is
-    for (size_t level = 0; level < loops.size(); ++level) {
+    for (size_t level = loops.size(); level-- > 0;) {
       if (mentions(index, group.variables[loops[level]])) depth = level;
     }
     depths.push_back(depth);
@@ -33,11 +33,15 @@ std::vector<int> order_of_loops(const Group& group, const Member& member) {
 }
 
 std::vector<int> order_of_inputs(const Group& group, Value value, const FusedGraph& fused) {
+  Value largest;
+  const auto size = [](Value input) { return input ? typical_value(product(input.shape())) : -1; };
   for (const Value input : group.inputs) {
-    const auto order = fused.storage_orders.find(input);
-    if (order != fused.storage_orders.end() && input.rank() == value.rank()) return order->second;
+    if (input.rank() == value.rank() && !is_produced_by(input, "constant") &&
+        size(input) > size(largest))
+      largest = input;
   }
-  return row_major(value.rank());
+  const auto order = fused.storage_orders.find(largest);
+  return order == fused.storage_orders.end() ? row_major(value.rank()) : order->second;
 }
 
 }  // namespace

@@ -32,8 +32,9 @@ Expr Expander::read_place(Value value, const Place& place) {
   if (element.exists()) return element;
   if (!node->is("view")) return element = compute(*node, place.indices);
   const Value source = node->operands[0];
-  const Index address = view_of(*node).address(place.indices);
-  return element = read_place(source, {delinearize(address, source.shape()), address});
+  const View& view = view_of(*node);
+  return element = read_place(source, {view.source_indices(place.indices, source.shape()),
+                                       view.address(place.indices)});
 }
 
 }  // namespace tecc

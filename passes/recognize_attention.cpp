@@ -15,10 +15,6 @@ constexpr int kMostDepth = 16;
 // Adding any score to a number this low leaves it as it is.
 constexpr double kLowEnoughToHideScores = -1e30;
 
-bool is_call(Expr expr, Fn function) {
-  return expr->kind == ExprKind::kCall && expr->function == function;
-}
-
 bool comes_from_product(Value value, const Shape& shape, int depth = kMostDepth) {
   if (value.shape() != shape || depth == 0) return false;
   if (is_produced_by(value, "matmul")) return true;

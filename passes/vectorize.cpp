@@ -148,8 +148,12 @@ class LoopVectorizer {
     const Expr value = is_cast ? store.value->operands[0] : store.value;
     if (widener.is_run(store.buffer, store.index)) {
       const Expr floats = value.type() == DType::kF32 ? value : cast(DType::kF32, store.value);
-      return kernel_.add(
-          vector_store(store.buffer, store.index - lane, widener.count(), widener.widen(floats)));
+      const Expr vector = widener.widen(floats);
+      // Gathering a vector only to put it in the cache is slower than moving each element.
+      const bool only_moves =
+          vector->kind == ExprKind::kPerLane && store.buffer->scope == Scope::kScratch;
+      if (only_moves) return add_lane_by_lane(store, widener);
+      return kernel_.add(vector_store(store.buffer, store.index - lane, widener.count(), vector));
     }
     if (value.type() != DType::kF32 || value->operands.empty())
       return add_lane_by_lane(store, widener);

@@ -129,6 +129,12 @@ Expr Widener::widen_varying(Expr expr) {
       return vector_load(expr);
     case ExprKind::kCall: return widen_call(expr);
     case ExprKind::kIf: return widen_choice(expr);
+    case ExprKind::kIntrinsic: {
+      if (!expr->text.ends_with("_f32")) break;
+      ExprNode node = *widen_operands(expr, 0).get();
+      node.text.insert(node.text.rfind('_') + 1, "v");
+      return make_expr(std::move(node));
+    }
     case ExprKind::kLet:
       if (varies(expr->operands[0])) break;
       return widen_operands(expr, 1);

@@ -7,6 +7,9 @@ namespace tecc::cpu {
 namespace {
 
 constexpr int64_t kBandTiles = 4;
+// For this few queries, as in decoding, packing the keys and values would not pay.
+constexpr int64_t kMostUnpackedQueries = 2;
+
 constexpr int kQueries = 0;
 constexpr int kKeys = 1;
 constexpr int kValues = 2;
@@ -22,36 +25,43 @@ class AttentionBuilder {
       : kernel_(kernel),
         ports_(ports),
         node_(node),
-        queries_(node.result().dim(-2)),
         keys_(node.operands[kKeys].dim(-2)),
         depth_(node.operands[kKeys].dim(-1)),
         width_(node.result().dim(-1)),
         score_tile_(choose_tile(target, keys_)),
         value_tile_(choose_tile(target, width_)),
-        band_rows_(kBandTiles * score_tile_.rows),
+        bands_{node.result().dim(-2), kBandTiles * score_tile_.rows},
         key_panels_(ceildiv(keys_, score_tile_.columns)),
         value_panels_(ceildiv(width_, value_tile_.columns)),
-        // Padded, so that rows fall into different sets of the cache.
-        score_stride_(key_panels_ * score_tile_.columns + 16) {}
+        score_stride_(conflict_free_stride(key_panels_ * score_tile_.columns)),
+        mixed_stride_(value_panels_ * value_tile_.columns) {}
 
   void build() {
     allocate();
+    const PreparedOnce once(kernel_);
     const Shape head_shape = trimmed(node_.result().shape(), 0, 2);
-    const Index bands = ceildiv(queries_, band_rows_);
+    const Index bands = bands_.count();
+    const Expr packs = less(Index(kMostUnpackedQueries), bands_.total);
     kernel_.loop("task", product(head_shape) * bands, LoopKind::kParallel, [&](Index task) {
       const Index head = kernel_.let("head", floordiv(task, bands), product(head_shape));
       const Index band = kernel_.let("band", mod(task, bands), bands);
       head_ = delinearize(head, head_shape);
-      first_query_ = band * band_rows_;
-      rows_ = part_size(queries_, band_rows_, band);
-      // A thread's tasks are consecutive, so most find their head packed already.
-      kernel_.when(!equal(load(packed_head_), head), [&] {
-        kernel_.store(packed_head_, 0, head);
-        pack_head();
-      });
-      score_band();
-      kernel_.loop("row", rows_, [&](Index row) { exponentiate(row); });
-      mix_values();
+      first_query_ = band * bands_.block;
+      rows_ = bands_.size(band);
+      scale_queries();
+      const auto score_packed = [&] {
+        once(head, [&] { pack_head(); });
+        multiply(score_tile_, query_block_, depth_, key_block_, key_panels_, depth_, scores_,
+                 score_stride_);
+      };
+      const auto mix_packed = [&] {
+        multiply(value_tile_, scores_, score_stride_, value_block_, value_panels_, keys_, mixed_,
+                 mixed_stride_);
+      };
+      kernel_.when(packs, score_packed, [&] { score_in_place(); });
+      exponentiate();
+      kernel_.when(packs, mix_packed, [&] { mix_in_place(); });
+      store_band();
     });
   }
 
@@ -61,30 +71,48 @@ class AttentionBuilder {
                                                 node_.operands[operand].shape()));
   }
 
+  /// Over each row of the band, and within it over a vector loop.
+  void for_each_element(Index columns, const std::function<void(Index row, Index column)>& body) {
+    kernel_.loop("row", rows_, [&](Index row) {
+      kernel_.loop("column", columns, LoopKind::kVector, [&](Index column) { body(row, column); });
+    });
+  }
+
   void allocate() {
     const auto scratch = [&](const char* name, Index size) {
       return kernel_.allocate(name, DType::kF32, Scope::kScratch, size);
     };
     key_block_ = scratch("key_panels", key_panels_ * depth_ * score_tile_.columns);
-    value_block_ = scratch("value_panels", value_panels_ * keys_ * value_tile_.columns);
-    query_block_ = scratch("band_queries", depth_ * band_rows_);
-    scores_ = scratch("scores", score_stride_ * band_rows_);
-    mixed_ = scratch("mixed", value_panels_ * value_tile_.columns * band_rows_);
-    totals_ = scratch("totals", band_rows_);
-    packed_head_ = kernel_.allocate("packed_head", DType::kI64, Scope::kRegister);
-    kernel_.store(packed_head_, 0, Index(-1));
+    value_block_ = scratch("value_panels", keys_ * mixed_stride_);
+    query_block_ = scratch("band_queries", depth_ * bands_.block);
+    scores_ = scratch("scores", score_stride_ * bands_.block);
+    mixed_ = scratch("mixed", mixed_stride_ * bands_.block);
+    peaks_ = scratch("peaks", bands_.block);
+    totals_ = scratch("totals", bands_.block);
+  }
+
+  void scale_queries() {
+    const Expr scale = cast(DType::kF32, node_.attribute<Expr>("scale"));
+    for_each_element(depth_, [&](Index row, Index d) {
+      kernel_.store(query_block_, row * depth_ + d, in(kQueries, first_query_ + row, d) * scale);
+    });
   }
 
   /// Lays out a matrix as panels of a tile's width, with zeros past its last column.
   void pack(const Buffer* block, Index rows, Index columns, int64_t width, const Element& element) {
     kernel_.loop("panel", ceildiv(columns, width), [&](Index panel) {
-      kernel_.loop("row", rows, [&](Index row) {
-        kernel_.loop("lane", width, LoopKind::kVector, [&](Index lane) {
-          const Index column = panel * width + lane;
-          kernel_.store(block, (panel * rows + row) * width + lane,
-                        if_then_else(less(column, columns), element(row, column), zero()));
+      const auto copy = [&](bool is_whole) {
+        kernel_.loop("row", rows, [&](Index row) {
+          kernel_.loop("lane", width, LoopKind::kVector, [&](Index lane) {
+            const Index column = panel * width + lane;
+            const Expr is_inside = is_whole ? boolean(true) : less(column, columns);
+            kernel_.store(block, (panel * rows + row) * width + lane,
+                          if_then_else(is_inside, element(row, column), zero()));
+          });
         });
-      });
+      };
+      kernel_.when(
+          less_equal((panel + 1) * width, columns), [&] { copy(true); }, [&] { copy(false); });
     });
   }
 
@@ -98,93 +126,102 @@ class AttentionBuilder {
   /// target = a b for the band's rows, with b in panels.
   void multiply(TileShape tile, const Buffer* a, Index a_stride, const Buffer* b, Index panels,
                 Index depth, const Buffer* target, Index target_stride) {
-    tile.rows = score_tile_.rows;
     kernel_.loop("panel", panels, [&](Index panel) {
-      kernel_.loop("tile", ceildiv(rows_, tile.rows), [&](Index number) {
-        const Index first = number * tile.rows;
-        TileProduct product{min(tile.rows, rows_ - first), depth};
-        product.a = [&](Index row, Index k) { return load(a, (first + row) * a_stride + k); };
-        product.b = [&](Index k, Index column) {
-          return load(b, (panel * depth + k) * tile.columns + column);
-        };
-        product.store = [&](Index row, Index column, Expr value) {
-          kernel_.store(target, (first + row) * target_stride + panel * tile.columns + column,
-                        value);
-        };
-        multiply_tile(kernel_, tile, tile_heights(tile, queries_), product);
-      });
+      PanelProduct product{bands_, rows_, depth};
+      product.a = [&](Index row, Index k) { return load(a, row * a_stride + k); };
+      product.b = [&](Index k, Index column) {
+        return load(b, (panel * depth + k) * tile.columns + column);
+      };
+      product.store = [&](Index row, Index column, Expr value) {
+        kernel_.store(target, row * target_stride + panel * tile.columns + column, value);
+      };
+      multiply_panel(kernel_, tile, product);
     });
   }
 
-  void score_band() {
-    const Expr scale = cast(DType::kF32, node_.attribute<Expr>("scale"));
-    kernel_.loop("row", rows_, [&](Index row) {
-      kernel_.loop("d", depth_, LoopKind::kVector, [&](Index d) {
-        kernel_.store(query_block_, row * depth_ + d, in(kQueries, first_query_ + row, d) * scale);
-      });
-    });
-    multiply(score_tile_, query_block_, depth_, key_block_, key_panels_, depth_, scores_,
-             score_stride_);
-  }
-
-  /// Turns a row of scores into weights that are yet to be divided by their total.
-  void exponentiate(Index row) {
-    const auto for_each_key = [&](const std::function<void(Index key, Index address)>& body) {
-      kernel_.loop("key", keys_, LoopKind::kVector,
-                   [&](Index key) { body(key, row * score_stride_ + key); });
-    };
-    const Buffer* peak = kernel_.allocate("peak", DType::kF32, Scope::kRegister);
+  /// target[address] = `term` combined over a vector loop.
+  void reduce_into(const Buffer* target, Index address, Fn combiner, Index extent,
+                   const std::function<Expr(Index)>& term) {
     const Buffer* total = kernel_.allocate("total", DType::kF32, Scope::kRegister);
-    kernel_.store(peak, 0, constant_expr(DType::kF32, identity_of(Fn::kMax, DType::kF32)));
-    kernel_.store(total, 0, zero());
-    for_each_key([&](Index key, Index address) {
-      if (node_.operands.size() > kBias)
-        kernel_.accumulate(scores_, address, Fn::kAdd, in(kBias, first_query_ + row, key));
-      kernel_.accumulate(peak, 0, Fn::kMax, load(scores_, address));
-    });
-    for_each_key([&](Index, Index address) {
-      kernel_.store(scores_, address, call(Fn::kExp, {load(scores_, address) - load(peak)}));
-      kernel_.accumulate(total, 0, Fn::kAdd, load(scores_, address));
-    });
-    kernel_.store(totals_, row, load(total));
+    kernel_.store(total, 0, constant_expr(DType::kF32, identity_of(combiner, DType::kF32)));
+    kernel_.loop("x", extent, LoopKind::kVector,
+                 [&](Index x) { kernel_.accumulate(total, 0, combiner, term(x)); });
+    kernel_.store(target, address, load(total));
   }
 
-  void mix_values() {
-    const Index stride = value_panels_ * value_tile_.columns;
-    multiply(value_tile_, scores_, score_stride_, value_block_, value_panels_, keys_, mixed_,
-             stride);
+  void score_in_place() {
     kernel_.loop("row", rows_, [&](Index row) {
+      kernel_.loop("key", keys_, [&](Index key) {
+        reduce_into(scores_, row * score_stride_ + key, Fn::kAdd, depth_, [&](Index d) {
+          return load(query_block_, row * depth_ + d) * in(kKeys, key, d);
+        });
+      });
+    });
+  }
+
+  void mix_in_place() {
+    for_each_element(width_, [&](Index row, Index e) {
+      kernel_.store(mixed_, row * mixed_stride_ + e, zero());
+    });
+    kernel_.loop("key", keys_, [&](Index key) {
+      for_each_element(width_, [&](Index row, Index e) {
+        kernel_.accumulate(mixed_, row * mixed_stride_ + e, Fn::kAdd,
+                           load(scores_, row * score_stride_ + key) * in(kValues, key, e));
+      });
+    });
+  }
+
+  /// Turns scores into weights that are yet to be divided by their total. The two sweeps are
+  /// loops of their own, so that no row waits for its peak.
+  void exponentiate() {
+    kernel_.loop("row", rows_, [&](Index row) {
+      reduce_into(peaks_, row, Fn::kMax, keys_, [&](Index key) {
+        const Index address = row * score_stride_ + key;
+        if (node_.operands.size() > kBias)
+          kernel_.accumulate(scores_, address, Fn::kAdd, in(kBias, first_query_ + row, key));
+        return load(scores_, address);
+      });
+    });
+    kernel_.loop("row", rows_, [&](Index row) {
+      reduce_into(totals_, row, Fn::kAdd, keys_, [&](Index key) {
+        const Index address = row * score_stride_ + key;
+        kernel_.store(scores_, address, exp_for_sum(load(scores_, address) - load(peaks_, row)));
+        return load(scores_, address);
+      });
+    });
+  }
+
+  void store_band() {
+    for_each_element(width_, [&](Index row, Index e) {
       const Expr total = load(totals_, row);
       const Expr is_nan_row = boolean(node_.integer("zero_nan_rows") != 0) && !equal(total, total);
-      kernel_.loop("e", width_, LoopKind::kVector, [&](Index e) {
-        const Expr value = load(mixed_, row * stride + e) * (literal(DType::kF32, 1) / total);
-        ports_.out(concatenated(head_, {first_query_ + row, e}),
-                   if_then_else(is_nan_row || equal(total, zero()), zero(), value));
-      });
+      const Expr value = load(mixed_, row * mixed_stride_ + e) * (literal(DType::kF32, 1) / total);
+      ports_.out(concatenated(head_, {first_query_ + row, e}),
+                 if_then_else(is_nan_row || equal(total, zero()), zero(), value));
     });
   }
 
   KernelBuilder& kernel_;
   Ports& ports_;
   const Node& node_;
-  Index queries_;
   Index keys_;
   Index depth_;
   Index width_;
   TileShape score_tile_;
   TileShape value_tile_;
-  int64_t band_rows_;
+  RowBlocks bands_;
   Index key_panels_;
   Index value_panels_;
   Index score_stride_;
+  Index mixed_stride_;
 
   const Buffer* key_block_ = nullptr;
   const Buffer* value_block_ = nullptr;
   const Buffer* query_block_ = nullptr;
   const Buffer* scores_ = nullptr;
   const Buffer* mixed_ = nullptr;
+  const Buffer* peaks_ = nullptr;
   const Buffer* totals_ = nullptr;
-  const Buffer* packed_head_ = nullptr;
 
   // The task in hand.
   Indices head_;
@@ -197,8 +234,7 @@ class AttentionBuilder {
 std::vector<KernelPlan> plan_attention(const Node& node, const Target& target) {
   if (compute_type(node.result().dtype()) != DType::kF32) return {};
   KernelPlan plan;
-  for (const int operand : {kQueries, kKeys, kValues, kBias})
-    plan.inputs[operand].takes_expression = operand != kBias;
+  for (const int operand : {kQueries, kKeys, kValues}) plan.inputs[operand].takes_expression = true;
   plan.build = [&node, target](KernelBuilder& kernel, Ports& ports) {
     AttentionBuilder(kernel, ports, node, target).build();
   };

@@ -24,6 +24,7 @@ class CpuBackend : public Backend {
   void register_implementations(Registry& registry) const override {
     registry.add({"cpu.gemm", "matmul", Device::kCpu, 10, cpu::plan_matmul});
     registry.add({"cpu.conv_gemm", "conv", Device::kCpu, 10, cpu::plan_conv});
+    registry.add({"cpu.winograd", "conv", Device::kCpu, 20, cpu::plan_winograd});
     registry.add({"cpu.depthwise", "conv", Device::kCpu, 20, cpu::plan_depthwise});
     registry.add({"cpu.attention", "attention", Device::kCpu, 10, cpu::plan_attention});
   }
@@ -35,7 +36,7 @@ class CpuBackend : public Backend {
   DeviceCode generate(const std::vector<Kernel>& kernels) const override {
     DeviceCode device_code;
     for (Kernel kernel : kernels) {
-      kernel.body = unroll(vectorize(kernel.body, target_.lanes));
+      kernel.body = unroll(vectorize(cpu::use_quick_exp(kernel.body), target_.lanes));
       Code code;
       device_code.calls.push_back(write_c_kernel(code, kernel, device_code.faults));
       file_with_room(device_code.files).text += "\n" + code.text();

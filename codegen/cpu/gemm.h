@@ -11,21 +11,22 @@ namespace tecc::cpu {
 
 struct GemmBlocking {
   TileShape tile;
-  Index block_rows;  // a whole number of tiles
+  RowBlocks rows;
   int64_t block_panels;
   int64_t slab_depth;
+  int64_t run = 0;        // as in PanelProduct
+  bool streams_b = true;  // false if b is read so often that it is mostly in cache
 
-  static GemmBlocking choose(const GemmSizes& sizes, const Target& target);
+  /// The rows of a are contiguous in runs of `run` elements, which divides the depth.
+  static GemmBlocking choose(const GemmSizes& sizes, Index run, const Target& target);
   std::string describe() const;
 };
 
 using BatchElement = std::function<Expr(Index batch, Index row, Index column)>;
 
 struct GemmOperands {
-  /// Read in place if `copy_row` is null.
+  /// Read in place where it is a plain load, and else through a copy of each block of rows.
   BatchElement a;
-  /// Stores a whole row of a at `offset` in `buffer`.
-  std::function<void(Index batch, Index row, const Buffer* buffer, Index offset)> copy_row;
   /// One of the two: b as a matrix, or b as `pack_for_gemm` laid it out.
   BatchElement b;
   std::function<Expr(const Indices&)> packed_b;

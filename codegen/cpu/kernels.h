@@ -10,7 +10,14 @@ void lower_sweeps(KernelBuilder& kernel, const Sweeps& sweeps, const Target& tar
 
 std::vector<KernelPlan> plan_matmul(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_conv(const Node& node, const Target& target);
+std::vector<KernelPlan> plan_winograd(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_depthwise(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_attention(const Node& node, const Target& target);
+
+/// exp(x) for a term of a sum that is at least 1, as in a softmax or a sigmoid. There the terms
+/// that are tiny, or so large that the sum's reciprocal is, need not be exact.
+Expr exp_for_sum(Expr x);
+/// Uses that in each division by exp(x) + 1.
+Block use_quick_exp(Block block);
 
 }  // namespace tecc::cpu

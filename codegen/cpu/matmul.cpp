@@ -12,10 +12,9 @@ bool is_float_product(const Node& node) {
 
 /// The plan of a product whose second operand has the element `b_indices(batch, k, column)`.
 /// `connect` supplies the first operand and the result.
-KernelPlan plan_gemm(const Node& node, const Target& target, const GemmSizes& sizes,
+KernelPlan plan_gemm(const Node& node, const GemmSizes& sizes, const GemmBlocking& blocking,
                      const std::function<Indices(Index, Index, Index)>& b_indices,
                      const std::function<void(KernelBuilder&, Ports&, GemmOperands&)>& connect) {
-  const GemmBlocking blocking = GemmBlocking::choose(sizes, target);
   KernelPlan plan{blocking.describe()};
   plan.inputs[0].takes_expression = true;
   const bool is_packed = is_constant(node.operands[1]) && sizes.batch.constant();
@@ -42,36 +41,71 @@ KernelPlan plan_gemm(const Node& node, const Target& target, const GemmSizes& si
   return plan;
 }
 
-/// Whether the kernel can read the rows of a where they are.
-bool can_read_in_place(const GemmSizes& sizes, const BatchElement& a) {
-  const Indices at = make_variables({sizes.batch, sizes.rows});
-  const Index k = Index::variable("k", sizes.depth);
-  return is_contiguous_load(a(at[0], at[1], k), k);
+/// How many elements of a window lie next to one another when channels are last.
+Index run_in_window(const ConvForm& form) {
+  const bool taps_adjoin = form.geometry().groups == 1 && form.geometry().dilations.back() == 1;
+  return taps_adjoin ? form.channels() * form.window().back() : form.channels();
 }
 
-void copy_run(KernelBuilder& kernel, const Buffer* buffer, Index offset, Index count,
-              const std::function<Expr(Index)>& element) {
-  kernel.loop("k", count, LoopKind::kVector,
-              [&](Index k) { kernel.store(buffer, offset + k, element(k)); });
-}
+/// The input of a convolution, which may be read in its padding too.
+using PaddedInput = std::function<Expr(const Indices&)>;
 
-/// Copies the window of one output pixel, with zeros for the padding.
-void copy_window(KernelBuilder& kernel, Ports& ports, const ConvForm& form, Index group, Index row,
-                 const Buffer* buffer, Index offset) {
-  const Indices tap = make_variables(form.window(), "tap");
-  kernel.loops(tap, [&] {
-    const Index start = offset + linearize(tap, form.window()) * form.channels();
-    const auto input = [&](Index channel) {
-      return ports.in(0, form.input_indices(group, row, tap, channel));
-    };
-    kernel.when(
-        form.is_inside(form.input_indices(group, row, tap, 0)),
-        [&] { copy_run(kernel, buffer, start, form.channels(), input); },
-        [&] {
-          copy_run(kernel, buffer, start, form.channels(),
-                   [](Index) { return literal(DType::kF32, 0); });
+/// Copies the input with its padding and with channels last, in a launch of its own. Windows are
+/// then read in place, which moves far less than gathering each of them would.
+PaddedInput copy_with_padding(KernelBuilder& kernel, Ports& ports, const Node& node) {
+  const ConvGeometry geometry = ConvGeometry::of(node);
+  const Value x = node.operands[0];
+  Shape stored{x.dim(0)};
+  for (int axis = 0; axis + 2 < x.rank(); ++axis) {
+    stored.push_back(
+        max(x.dim(axis + 2) + geometry.pads_before[axis] + geometry.pads_after[axis], 0));
+  }
+  stored.push_back(x.dim(1));
+  const Buffer* padded = kernel.allocate("padded", DType::kF32, Scope::kGlobal, product(stored));
+  const auto address = [=](const Indices& at) {
+    Indices place{at[0]};
+    for (size_t axis = 2; axis < at.size(); ++axis)
+      place.push_back(at[axis] + geometry.pads_before[axis - 2]);
+    return linearize(concatenated(place, {at[1]}), stored);
+  };
+
+  const Shape line_shape = trimmed(stored, 0, 2);
+  kernel.loop("line", product(line_shape), LoopKind::kParallel, [&](Index line) {
+    kernel.loop("x", stored[stored.size() - 2], [&](Index column) {
+      Indices at = concatenated(delinearize(line, line_shape), {column});
+      at.insert(at.begin() + 1, 0);
+      for (size_t axis = 2; axis < at.size(); ++axis)
+        at[axis] = at[axis] - geometry.pads_before[axis - 2];
+      const auto fill = [&](bool is_inside) {
+        kernel.loop("channel", x.dim(1), LoopKind::kVector, [&](Index channel) {
+          at[1] = channel;
+          kernel.store(padded, address(at), is_inside ? ports.in(0, at) : literal(DType::kF32, 0));
         });
+      };
+      kernel.when(
+          in_bounds(trimmed(at, 2), trimmed(x.shape(), 2)), [&] { fill(true); },
+          [&] { fill(false); });
+    });
   });
+  kernel.next_launch();
+  return [=](const Indices& at) { return load(padded, address(at)); };
+}
+
+BatchElement windows_of(const ConvForm& form, const PaddedInput& input) {
+  return [=](Index group, Index row, Index k) {
+    const Indices tap = delinearize(floordiv(k, form.channels()), form.window());
+    return input(form.input_indices(group, row, tap,
+                                    product(form.window()) == 1 ? k : mod(k, form.channels())));
+  };
+}
+
+bool needs_padded_copy(const ConvForm& form, const PaddedInput& input) {
+  const Indices at = make_variables({form.sizes().batch, form.sizes().rows});
+  const Indices tap = make_variables(form.window());
+  if (form.is_inside(form.input_indices(at[0], at[1], tap, 0)) != boolean(true)) return true;
+  const Index k = Index::variable("k", run_in_window(form));
+  return product(form.window()) != 1 &&
+         !is_contiguous_load(windows_of(form, input)(at[0], at[1], k), k);
 }
 
 }  // namespace
@@ -82,20 +116,16 @@ std::vector<KernelPlan> plan_matmul(const Node& node, const Target& target) {
   const auto b_indices = [=](Index batch, Index k, Index column) {
     return form.b_indices(batch, k, column);
   };
-  const auto connect = [=](KernelBuilder& kernel, Ports& ports, GemmOperands& operands) {
+  const auto connect = [=](KernelBuilder& /*kernel*/, Ports& ports, GemmOperands& operands) {
     operands.a = [&](Index batch, Index row, Index k) {
       return ports.in(0, form.a_indices(batch, row, k));
     };
     operands.store = [&](Index batch, Index row, Index column, Expr value) {
       ports.out(form.result_indices(batch, row, column), value);
     };
-    if (can_read_in_place(form.sizes(), operands.a)) return;
-    operands.copy_row = [&](Index batch, Index row, const Buffer* buffer, Index offset) {
-      copy_run(kernel, buffer, offset, form.sizes().depth,
-               [&](Index k) { return operands.a(batch, row, k); });
-    };
   };
-  return {plan_gemm(node, target, form.sizes(), b_indices, connect)};
+  const GemmBlocking blocking = GemmBlocking::choose(form.sizes(), form.sizes().depth, target);
+  return {plan_gemm(node, form.sizes(), blocking, b_indices, connect)};
 }
 
 std::vector<KernelPlan> plan_conv(const Node& node, const Target& target) {
@@ -104,23 +134,16 @@ std::vector<KernelPlan> plan_conv(const Node& node, const Target& target) {
   const auto b_indices = [=](Index group, Index k, Index column) {
     return form.weight_indices(group, k, column);
   };
-  const auto connect = [=](KernelBuilder& kernel, Ports& ports, GemmOperands& operands) {
+  const auto connect = [form, &node](KernelBuilder& kernel, Ports& ports, GemmOperands& operands) {
+    const PaddedInput direct = [&](const Indices& at) { return ports.in(0, at); };
+    operands.a = windows_of(
+        form, needs_padded_copy(form, direct) ? copy_with_padding(kernel, ports, node) : direct);
     operands.store = [&](Index group, Index row, Index column, Expr value) {
       ports.out(form.result_indices(group, row, column), value);
     };
-    operands.a = [&](Index group, Index row, Index channel) {
-      const Indices indices =
-          form.input_indices(group, row, Indices(form.window().size(), 0), channel);
-      return if_then_else(form.is_inside(indices), ports.in(0, indices), literal(DType::kF32, 0));
-    };
-    if (product(form.window()) == 1 && can_read_in_place(form.sizes(), operands.a)) return;
-    operands.copy_row = [&](Index group, Index row, const Buffer* buffer, Index offset) {
-      copy_window(kernel, ports, form, group, row, buffer, offset);
-    };
   };
-  KernelPlan plan = plan_gemm(node, target, form.sizes(), b_indices, connect);
-  // A larger window would compute each element of a fused producer once per tap.
-  plan.inputs[0].takes_expression = product(form.window()) == 1;
+  const GemmBlocking blocking = GemmBlocking::choose(form.sizes(), run_in_window(form), target);
+  KernelPlan plan = plan_gemm(node, form.sizes(), blocking, b_indices, connect);
   plan.result_order = channels_last(node.result().rank());
   return {plan};
 }

@@ -1,29 +1,130 @@
 #include "codegen/cpu/register_tile.h"
 
+#include <algorithm>
+#include <set>
+
 namespace tecc::cpu {
 namespace {
 
-void multiply_rows(KernelBuilder& kernel, TileShape tile, const TileProduct& product) {
-  const Buffer* sums =
-      kernel.allocate("sums", DType::kF32, Scope::kRegister, tile.rows * tile.columns);
-  const auto for_each_sum = [&](const std::function<void(Index, Index, Index)>& body) {
-    kernel.loop("row", tile.rows, LoopKind::kUnrolled, [&](Index row) {
-      kernel.loop("column", tile.columns, LoopKind::kVector,
-                  [&](Index column) { body(row, column, row * tile.columns + column); });
+// The first few tiles of a panel each fetch a share of the next, to keep memory evenly busy.
+constexpr int64_t kMostPrefetchShares = 4;
+
+/// A block's rows are shared out evenly, since a tile of one or two rows runs at half speed.
+class PanelMultiplier {
+ public:
+  PanelMultiplier(KernelBuilder& kernel, TileShape tile, const PanelProduct& product)
+      : kernel_(kernel), tile_(tile), product_(product), tiles_(ceildiv(product.rows, tile.rows)) {}
+
+  void build() {
+    kernel_.loop("tile", tiles_, [&](Index number) {
+      number_ = number;
+      const Index shorter = floordiv(product_.rows, tiles_);
+      const Index taller_tiles = mod(product_.rows, tiles_);
+      first_row_ = number * shorter + min(number, taller_tiles);
+      const std::set<int64_t> heights = possible_heights();
+      dispatch(shorter + min(max(taller_tiles - number, 0), 1), {heights.begin(), heights.end()});
     });
-  };
-  for_each_sum([&](Index row, Index column, Index sum) {
-    kernel.store(sums, sum, product.start ? product.start(row, column) : literal(DType::kF32, 0));
-  });
-  kernel.loop("k", product.depth, [&](Index k) {
-    if (product.each_step) product.each_step(k);
+  }
+
+ private:
+  std::set<int64_t> possible_heights() const {
+    const RowBlocks& blocks = product_.blocks;
+    std::set<int64_t> heights;
+    if (!blocks.total.constant()) {
+      for (int64_t height = 1; height <= tile_.rows; ++height) heights.insert(height);
+      return heights;
+    }
+    for (const Index rows : {blocks.size(0), blocks.size(blocks.count() - 1)}) {
+      const Index tiles = ceildiv(rows, tile_.rows);
+      heights.insert({floordiv(rows, tiles).value(), ceildiv(rows, tiles).value()});
+    }
+    return heights;
+  }
+
+  /// Each height has a loop of its own, since registers cannot be indexed.
+  void dispatch(Index height, std::vector<int64_t> heights) {
+    const int64_t tallest = heights.back();
+    heights.pop_back();
+    if (heights.empty()) return multiply(tallest);
+    kernel_.when(
+        equal(height, Index(tallest)), [&] { multiply(tallest); },
+        [&] { dispatch(height, heights); });
+  }
+
+  /// A short tile has too few sums to hide the latency of adding, so it keeps several sets of
+  /// them, which take the steps in turn.
+  int64_t sets_of_sums(int64_t height) const {
+    const Index steps = product_.run == 0 ? product_.depth : product_.run;
+    int64_t sets = 1;
+    while (sets * 2 * height <= tile_.rows && is_multiple(steps, sets * 2)) sets *= 2;
+    return sets;
+  }
+
+  void for_each_step(int64_t sets, const std::function<void(Index k, Index set)>& body) {
+    const Index run_length = product_.run == 0 ? product_.depth : product_.run;
+    kernel_.loop("run", product_.run == 0 ? 1 : floordiv(product_.depth, run_length),
+                 [&](Index run) {
+                   kernel_.loop("k", floordiv(run_length, sets), [&](Index k) {
+                     kernel_.loop("set", sets, LoopKind::kUnrolled,
+                                  [&](Index set) { body(run * run_length + k * sets + set, set); });
+                   });
+                 });
+  }
+
+  void prefetch(Index k) {
+    const Expr panel = product_.b(0, 0);
+    if (!product_.prefetches || panel->kind != ExprKind::kLoad) return;
+    const Index shares = min(tiles_, kMostPrefetchShares);
+    const Index pace = ceildiv(std::min(tile_.columns, kCacheLineFloats), shares);
+    const int64_t lines = ceildiv(tile_.columns, kCacheLineFloats).value();
+    const Index next_panel = panel->indices[0] + product_.depth * tile_.columns;
+    const Index step = min(number_, shares - 1) * product_.depth + k;
+    for (int64_t line = 0; line < lines; ++line) {
+      kernel_.call("prefetch",
+                   {address_of(panel->buffer, next_panel + (step * lines + line) * pace)});
+    }
+  }
+
+  void multiply(int64_t height) {
+    const int64_t sets = sets_of_sums(height);
+    const int64_t set_size = height * tile_.columns;
+    const Buffer* sums = kernel_.allocate("sums", DType::kF32, Scope::kRegister, sets * set_size);
+    const auto for_each_sum = [&](const std::function<void(Index, Index, Index)>& body) {
+      kernel_.loop("row", height, LoopKind::kUnrolled, [&](Index row) {
+        kernel_.loop("column", tile_.columns, LoopKind::kVector, [&](Index column) {
+          body(first_row_ + row, column, row * tile_.columns + column);
+        });
+      });
+    };
     for_each_sum([&](Index row, Index column, Index sum) {
-      kernel.accumulate(sums, sum, Fn::kAdd, product.a(row, k) * product.b(k, column));
+      for (int64_t set = 0; set < sets; ++set) {
+        const bool has_start = set == 0 && product_.start;
+        kernel_.store(sums, set * set_size + sum,
+                      has_start ? product_.start(row, column) : literal(DType::kF32, 0));
+      }
     });
-  });
-  for_each_sum(
-      [&](Index row, Index column, Index sum) { product.store(row, column, load(sums, sum)); });
-}
+    for_each_step(sets, [&](Index k, Index set) {
+      prefetch(k);
+      for_each_sum([&](Index row, Index column, Index sum) {
+        kernel_.accumulate(sums, set * set_size + sum, Fn::kAdd,
+                           product_.a(row, k) * product_.b(k, column));
+      });
+    });
+    for_each_sum([&](Index row, Index column, Index sum) {
+      Expr total = load(sums, sum);
+      for (int64_t set = 1; set < sets; ++set) total = total + load(sums, set * set_size + sum);
+      product_.store(row, column, total);
+    });
+  }
+
+  KernelBuilder& kernel_;
+  TileShape tile_;
+  const PanelProduct& product_;
+  Index tiles_;
+  // The tile in hand.
+  Index number_;
+  Index first_row_;
+};
 
 }  // namespace
 
@@ -34,34 +135,59 @@ TileShape choose_tile(const Target& target, Index columns) {
   int64_t vectors = most_vectors;
   const auto waste = [&](int64_t width) { return floor_modulo(-needed, width); };
   for (int64_t width = most_vectors; columns.constant() && width >= 1; --width) {
-    const bool saves_much = (waste(vectors) - waste(width)) * 5 > needed;
+    const bool saves_much = (waste(vectors) - waste(width)) * 4 > needed;
     if (saves_much) vectors = width;
   }
   // Eight independent sums keep two multiply-add units busy.
   return {vectors == 1 ? 8 : 6, vectors * target.lanes};
 }
 
-void multiply_tile(KernelBuilder& kernel, TileShape tile, const std::vector<int64_t>& row_counts,
-                   const TileProduct& product) {
-  const auto multiply = [&] { multiply_rows(kernel, {row_counts[0], tile.columns}, product); };
-  if (row_counts.size() == 1) return multiply();
-  kernel.when(equal(product.rows, Index(row_counts[0])), multiply, [&] {
-    multiply_tile(kernel, tile, {row_counts.begin() + 1, row_counts.end()}, product);
-  });
+RowBlocks RowBlocks::even(Index total, int64_t most, int64_t unit) {
+  return {total, max(ceildiv(total, max(ceildiv(total, most), 1) * unit), 1) * unit};
 }
 
-std::vector<int64_t> tile_heights(TileShape tile, Index rows) {
-  std::vector<int64_t> heights;
-  const auto last = mod(rows, tile.rows).constant();
-  for (int64_t height = tile.rows; height >= 1; --height) {
-    const bool occurs = height == tile.rows || !last || height == *last;
-    if (occurs && height <= rows.upper_bound()) heights.push_back(height);
+Index RowBlocks::size(Index number) const {
+  return part_size(total, block, number);
+}
+
+RowBlocks::Block RowBlocks::open(KernelBuilder& kernel, Index number) const {
+  if (count() == 1) return {0, total};
+  if (!block.constant()) {
+    const Index first = kernel.let("first_row", number * block, total);
+    return {first, kernel.let("rows", min(block, total - first), block + 1)};
   }
-  return heights;
+  const Index variable = kernel.let("block", number, count());
+  return {variable * block, size(variable)};
+}
+
+void multiply_panel(KernelBuilder& kernel, TileShape tile, const PanelProduct& product) {
+  PanelMultiplier(kernel, tile, product).build();
 }
 
 Index part_size(Index total, Index length, Index number) {
   return is_multiple(total, length) ? length : min(length, total - number * length);
+}
+
+int64_t largest_divisor(int64_t total, int64_t most) {
+  int64_t divisor = std::clamp<int64_t>(most, 1, std::max<int64_t>(total, 1));
+  while (total % divisor != 0) --divisor;
+  return divisor;
+}
+
+Index conflict_free_stride(Index floats) {
+  return (floordiv(floats + kCacheLineFloats - 1, 2 * kCacheLineFloats) * 2 + 1) * kCacheLineFloats;
+}
+
+PreparedOnce::PreparedOnce(KernelBuilder& kernel)
+    : kernel_(&kernel), last_key_(kernel.allocate("prepared", DType::kI64, Scope::kRegister)) {
+  kernel.store(last_key_, 0, Index(-1));
+}
+
+void PreparedOnce::operator()(Index key, const KernelBuilder::Body& prepare) const {
+  kernel_->when(!equal(load(last_key_), key), [&] {
+    kernel_->store(last_key_, 0, key);
+    prepare();
+  });
 }
 
 }  // namespace tecc::cpu

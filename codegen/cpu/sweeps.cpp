@@ -1,7 +1,10 @@
 // Pointwise and row kernels.
 #include <algorithm>
+#include <numeric>
+#include <set>
 
 #include "codegen/cpu/kernels.h"
+#include "codegen/cpu/register_tile.h"
 #include "ir/ops/ops.h"
 
 namespace tecc::cpu {
@@ -33,10 +36,7 @@ struct Runs {
 
   Index count() const { return ceildiv(variable.extent(), length); }
   Index first(Index run) const { return run * length; }
-  Index size(Index run) const {
-    return is_multiple(variable.extent(), length) ? length
-                                                  : min(length, variable.extent() - first(run));
-  }
+  Index size(Index run) const { return part_size(variable.extent(), length, run); }
 };
 
 /// One run where the extent is known to be short, so that the loop over runs disappears.
@@ -100,11 +100,24 @@ void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps) {
   });
 }
 
-/// Rows lie across memory, so a run of them is swept at once, one in each lane.
+/// Rows lie across memory, so a run of them is swept at once, one in each lane. A row may also
+/// span a few neighbouring columns, as a group of channels does in a group norm.
 class ColumnSweeper {
  public:
   ColumnSweeper(KernelBuilder& kernel, const Sweeps& sweeps, const Target& target)
-      : kernel_(kernel), sweeps_(sweeps), columns_(choose_columns(sweeps, target)) {}
+      : kernel_(kernel), sweeps_(sweeps), rows_(sweeps.inner), across_{sweeps.outer.back()} {
+    if (sweeps.rows_are_contiguous) {
+      across_.push_back(rows_.back());
+      rows_.pop_back();
+      span_ = across_.back().extent().value();
+    }
+    const Index column = Index::variable("column", product(extents_of(across_)));
+    const int64_t unit = std::lcm<int64_t>(span_, target.lanes);
+    // Half of the columns leave work for a second thread.
+    const int64_t length =
+        std::clamp(typical_value(column.extent()) / 2, kCacheLineFloats, kMostColumns);
+    columns_ = runs_of(column, ceildiv(length, unit).value() * unit);
+  }
 
   void lower() {
     for_each_task(kernel_, trimmed(sweeps_.outer, 0, 1), columns_.count(),
@@ -113,32 +126,46 @@ class ColumnSweeper {
                     at_ = at;
                     for (const Reduction& reduction : sweeps_.reductions) reduce(reduction);
                     store(sweeps_.row_outputs);
+                    for (const Output& output : sweeps_.element_outputs)
+                      precompute_invariants(output.value);
                     if (!sweeps_.element_outputs.empty())
-                      kernel_.loops(sweeps_.inner, [&] { store(sweeps_.element_outputs); });
+                      kernel_.loops(rows_, [&] { store(sweeps_.element_outputs); });
                   });
   }
 
  private:
-  static Runs choose_columns(const Sweeps& sweeps, const Target& target) {
-    const int64_t columns = typical_value(sweeps.outer.back().extent());
-    const int64_t half =
-        ceildiv(columns, 2 * target.lanes).value() * target.lanes;  // for a second thread
-    constexpr int64_t kCacheLineFloats = 16;
-    return runs_of(sweeps.outer.back(), std::clamp(half, kCacheLineFloats, kMostColumns));
-  }
-
   void for_each_column(const std::function<void(Index)>& body) {
     kernel_.loop("column", columns_.size(run_), LoopKind::kVector, [&](Index column) {
-      at_[columns_.variable] = columns_.first(run_) + column;
+      for (const auto& [variable, value] : unflatten(columns_.first(run_) + column, across_))
+        at_[variable] = value;
       body(column);
     });
   }
 
-  /// `value` for one column, with each total read from that column's place.
   Expr in_column(Expr value, Index column) const {
-    return rewrite(substitute(value, at_), [&](Expr part) {
-      return totals_.contains(part->buffer) ? load(totals_.at(part->buffer), column) : part;
+    const Expr with_arrays = replace(value, [&](Expr part) {
+      return by_column_.contains(part.get()) ? load(by_column_.at(part.get()), column) : Expr();
     });
+    return substitute(with_arrays, at_);
+  }
+
+  const Buffer* fill_array(const std::string& name, Expr value) {
+    const Buffer* array = kernel_.allocate(name, value.type(), Scope::kRegister, columns_.length);
+    for_each_column([&](Index column) { kernel_.store(array, column, in_column(value, column)); });
+    return array;
+  }
+
+  /// Works out once per column the parts of `value` that are the same down the column.
+  void precompute_invariants(Expr value) {
+    if (value->kind == ExprKind::kConstant || by_column_.contains(value.get())) return;
+    const bool varies =
+        std::ranges::any_of(rows_, [&](Index variable) { return mentions(value, variable); });
+    if (!varies && value.type() == DType::kF32) {
+      const Buffer* array = fill_array("invariant", value);
+      by_column_[value.get()] = array;
+    } else if (value->kind == ExprKind::kCall && searched_.insert(value.get()).second) {
+      for (const Expr operand : value->operands) precompute_invariants(operand);
+    }
   }
 
   void store(const std::vector<Output>& outputs) {
@@ -151,21 +178,27 @@ class ColumnSweeper {
     });
   }
 
-  const Buffer* start_totals(const std::string& name, const Reduction& reduction) {
-    const Buffer* totals =
-        kernel_.allocate(name, reduction.total->type, Scope::kRegister, columns_.length);
-    for_each_column([&](Index column) { kernel_.store(totals, column, identity(reduction)); });
-    return totals;
+  /// Gives each column the total of all columns that its row spans.
+  void combine_spans(const Buffer* totals, Fn combiner) {
+    kernel_.loop("span", floordiv(columns_.size(run_), span_), [&](Index span) {
+      const Index first = span * span_;
+      kernel_.loop("other", span_ - 1, [&](Index k) {
+        kernel_.accumulate(totals, first, combiner, load(totals, first + k + 1));
+      });
+      kernel_.loop("other", span_ - 1,
+                   [&](Index k) { kernel_.store(totals, first + k + 1, load(totals, first)); });
+    });
   }
 
   void reduce(const Reduction& reduction) {
-    const Buffer* totals = start_totals(reduction.total->name, reduction);
-    const Runs rows = runs_of(sweeps_.inner.back(), kRowsPerPartialSum);
-    kernel_.loops(trimmed(sweeps_.inner, 0, 1), [&] {
-      kernel_.loop("band", rows.count(), [&](Index band) {
-        const Buffer* partials = start_totals("partials", reduction);
-        kernel_.loop("row", rows.size(band), [&](Index row) {
-          at_[rows.variable] = rows.first(band) + row;
+    precompute_invariants(reduction.value);
+    const Buffer* totals = fill_array(reduction.total->name, identity(reduction));
+    const Runs bands = runs_of(rows_.back(), kRowsPerPartialSum);
+    kernel_.loops(trimmed(rows_, 0, 1), [&] {
+      kernel_.loop("band", bands.count(), [&](Index band) {
+        const Buffer* partials = fill_array("partials", identity(reduction));
+        kernel_.loop("row", bands.size(band), [&](Index row) {
+          at_[bands.variable] = bands.first(band) + row;
           for_each_column([&](Index column) {
             kernel_.accumulate(partials, column, reduction.combiner,
                                in_column(reduction.value, column));
@@ -176,23 +209,37 @@ class ColumnSweeper {
         });
       });
     });
-    at_.erase(rows.variable);
-    totals_[reduction.total] = totals;
+    at_.erase(bands.variable);
+    if (span_ > 1) combine_spans(totals, reduction.combiner);
+    by_column_[load(reduction.total).get()] = totals;
   }
 
   KernelBuilder& kernel_;
   const Sweeps& sweeps_;
+  Indices rows_;    // the variables that run down a column
+  Indices across_;  // those that pick the column
+  int64_t span_ = 1;
   Runs columns_;
   Index run_;
   Substitution at_;
-  std::map<const Buffer*, const Buffer*> totals_;
+  std::map<const ExprNode*, const Buffer*> by_column_;
+  std::set<const ExprNode*> searched_;
 };
+
+/// Whether each row is many short pieces that lie between the pieces of its neighbours.
+bool rows_interleave(const Sweeps& sweeps, const Target& target) {
+  if (sweeps.outer.empty() || sweeps.inner.size() < 2) return false;
+  const auto piece = sweeps.inner.back().extent().constant();
+  return piece && *piece > 0 && *piece <= 4 * target.lanes &&
+         stride_of(leading_address(sweeps), sweeps.outer.back()) == Index(*piece);
+}
 
 }  // namespace
 
 void lower_sweeps(KernelBuilder& kernel, const Sweeps& sweeps, const Target& target) {
   if (sweeps.inner.empty()) return lower_pointwise(kernel, sweeps);
-  if (sweeps.rows_are_contiguous) return lower_rows(kernel, sweeps);
+  if (sweeps.rows_are_contiguous && !rows_interleave(sweeps, target))
+    return lower_rows(kernel, sweeps);
   ColumnSweeper(kernel, sweeps, target).lower();
 }
 

@@ -111,7 +111,7 @@ OpDef view_op() {
     return Types{{node.operands[0].dtype(), view_of(node).shape()}};
   };
   const auto compute = [](const Node& node, const Indices& at) {
-    return node.in(0, delinearize(view_of(node).address(at), node.operands[0].shape()));
+    return node.in(0, view_of(node).source_indices(at, node.operands[0].shape()));
   };
   return {"view", infer, compute};
 }

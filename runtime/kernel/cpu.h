@@ -39,6 +39,23 @@ TECC_INLINE vf32 exp_vf32(vf32 x) {
   return (vf32)((vbool)(p * power_of_two(half) * power_of_two(exponent - half)) & ~vanishes);
 }
 
+/* 2^(n + f), in half the steps of exp_vf32. It is 0 below 2^-126 and infinite from 2^127.5 on, and
+ * its relative error grows to about 1e-7 |x|. */
+TECC_INLINE vf32 exp_for_sum_vf32(vf32 x) {
+  const vf32 t = clamp_vf32(x * 1.44269504F, -127.0F, 128.0F);
+  const float rounder = 0x1.8p23F + 127.0F; /* leaves n, with a float's bias, in the low bits */
+  const vf32 shifted = t + rounder;
+  const vf32 f = t - (shifted - rounder);
+  const vf32 square = f * f;
+  const vf32 high =
+      (f * 0.00132647271F + 0.00967151264F) * square + (f * 0.0555073374F + 0.240222421F);
+  return (high * square + (f * 0.693146978F + 1.0F)) * (vf32)((vbool)shifted << 23);
+}
+
+TECC_INLINE float exp_for_sum_f32(float x) {
+  return expf(x);
+}
+
 /* log(2^n m) = n ln 2 + 2 atanh((m - 1) / (m + 1)), with m within a factor sqrt(2) of 1. */
 TECC_INLINE vf32 log_vf32(vf32 x) {
   const vbool is_subnormal = x < 0x1p-126F;
@@ -55,15 +72,11 @@ TECC_INLINE vf32 log_vf32(vf32 x) {
   return select_vf32((x > 0.0F) & (x < INFINITY), result, special);
 }
 
-/* `value`, or 1 with its sign where `saturates`. */
-TECC_INLINE vf32 saturate_to_one(vbool saturates, vf32 value) {
-  const vf32 one = (vf32)(((vbool)value & INT32_MIN) | (vbool)splat_vf32(1.0F));
-  return select_vf32(saturates, one, value);
-}
+/* erf and tanh are fitted up to where they round to 1. Each fit passes 1 a little further on, where
+ * the argument is cut off, so clamping the result gives exactly 1 for all large arguments. */
 
 TECC_INLINE vf32 erf_vf32(vf32 a) {
-  const float limit = 3.92F; /* beyond it the nearest float is 1 */
-  const vf32 x = clamp_vf32(a, -limit, limit);
+  const vf32 x = clamp_vf32(a, -4.5F, 4.5F);
   const vf32 z = x * x;
   vf32 p = z * 2.05008686e-06F + 0.00028488356F;
   p = p * z + 0.00376564149F;
@@ -75,14 +88,11 @@ TECC_INLINE vf32 erf_vf32(vf32 a) {
   q = q * z + 0.114109338F;
   q = q * z + 0.502076551F;
   q = q * z + 1.0F;
-  const vf32 result = x * p / q;
-  return saturate_to_one(at_least_vf32(z * (1.0001F / (limit * limit)), abs_vf32(result)) >= 1.0F,
-                         result);
+  return clamp_vf32(x * p / q, -1.0F, 1.0F);
 }
 
 TECC_INLINE vf32 tanh_vf32(vf32 a) {
-  const float limit = 9.0F;
-  const vf32 x = clamp_vf32(a, -limit, limit);
+  const vf32 x = clamp_vf32(a, -10.0F, 10.0F);
   const vf32 z = x * x;
   vf32 p = z * 1.33546885e-08F + 2.06091032e-05F;
   p = p * z + 0.00349558945F;
@@ -92,9 +102,7 @@ TECC_INLINE vf32 tanh_vf32(vf32 a) {
   q = q * z + 0.0258769873F;
   q = q * z + 0.467143424F;
   q = q * z + 1.0F;
-  const vf32 result = x * p / q;
-  return saturate_to_one(at_least_vf32(z * (1.0001F / (limit * limit)), abs_vf32(result)) >= 1.0F,
-                         result);
+  return clamp_vf32(x * p / q, -1.0F, 1.0F);
 }
 
 #define TECC_LANEWISE(name)                                                              \

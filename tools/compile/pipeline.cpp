@@ -9,6 +9,7 @@
 #include "passes/build_kernels.h"
 #include "passes/copy_results.h"
 #include "passes/fusion.h"
+#include "passes/merge_products.h"
 #include "passes/recognize_attention.h"
 #include "passes/rewrite_graph.h"
 #include "passes/simplify_products.h"
@@ -78,6 +79,7 @@ std::string compile(Graph graph, const CompileOptions& options, const Extensions
   }
   graph =
       log.after("recognize_attention", recognize_attention(graph, options.fusion, is_supported));
+  graph = log.after("merge_products", merge_products(graph, options.fusion));
   graph = log.after("simplify_products", simplify_products(graph));
   graph = log.after("copy_results", copy_results(graph));
 
