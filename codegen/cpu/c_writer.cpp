@@ -8,23 +8,22 @@ namespace {
 
 constexpr int64_t kCacheLine = 64;
 
-/// `size` with each loop variable at zero, where tiles are whole.
-Index at_first_iteration(Index size) {
-  Substitution zeros;
-  for (const Atom* leaf : size.polynomial().leaves) {
-    if (leaf->kind == AtomKind::kVariable) zeros[index_of(leaf)] = 0;
-  }
-  return substitute(size, zeros);
-}
-
-/// A rough count of instructions, which decides whether threads are worth waking.
-Index work_of(const Block& block) {
+/// A rough count of cycles, which decides whether threads are worth waking. Each loop counts as
+/// long as it is in the first iteration of those around it, where tiles are whole.
+Index work_of(const Block& block, Substitution at_first) {
   Index work = 0;
   for (const Stmt& statement : block) {
     if (statement.kind == StmtKind::kLoop) {
-      work = work + at_first_iteration(statement.index.extent()) * work_of(statement.body);
+      at_first[statement.index] = 0;
+      work =
+          work + substitute(statement.index.extent(), at_first) * work_of(statement.body, at_first);
+    } else if (statement.kind == StmtKind::kLet) {
+      const Index value = as_index(statement.value).value_or(statement.index.extent());
+      at_first[statement.index] = substitute(value, at_first);
     } else if (statement.kind == StmtKind::kIf) {
-      work = work + work_of(statement.body);
+      const Expr condition = substitute(statement.value, at_first);
+      work = work +
+             work_of(condition == boolean(false) ? statement.otherwise : statement.body, at_first);
     } else if (statement.value.exists()) {
       work = work + ceildiv(cost_of(statement.value), 3);
     }
@@ -54,7 +53,7 @@ class CWriter : public KernelWriter {
     code().block(
         cat("void ", kernel.name, "(const tecc_share* share, const tecc_argument* arguments)"),
         [&] { code().list(kernel.name + "_body(", arguments, ");"); });
-    return {{tasks_.value_or(1), scratch_bytes_, work_of(kernel.body)}};
+    return {{tasks_.value_or(1), scratch_bytes_, work_of(kernel.body, {})}};
   }
 
  private:
