@@ -1,0 +1,56 @@
+"""The error of the vector maths functions, against double precision."""
+
+import math
+
+import numpy as np
+import pytest
+
+from tests.harness import CompiledModel
+
+SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-45, -1e-45, 1e-38, 3e38, -3e38, 1.0]
+FUNCTIONS = {
+    "Exp": (np.exp, 2),
+    "Log": (np.log, 2),
+    "Erf": (np.vectorize(math.erf, otypes=[np.float64]), 8),
+    "Tanh": (np.tanh, 8),
+}
+
+
+def arguments():
+    random = np.random.default_rng(0)
+    every_exponent = random.integers(0, 2**32, 50_000, dtype=np.uint32).view(np.float32)
+    finite = every_exponent[np.isfinite(every_exponent)]
+    spans = [np.linspace(-limit, limit, 40_001) for limit in (1.5, 11, 106)]
+    return np.concatenate([SPECIAL, finite, *spans]).astype(np.float32)
+
+
+def apply(op, x, folder):
+    graph = f"g (float[n] x) => (float[n] y) {{ y = {op}(x) }}"
+    return CompiledModel(graph, folder, "cpu").run(x)[0]
+
+
+@pytest.mark.parametrize("op", FUNCTIONS)
+def test_error_in_units_of_the_last_place(op, tmp_path):
+    reference, most_units = FUNCTIONS[op]
+    x = arguments()
+    actual = apply(op, x, tmp_path)
+    with np.errstate(all="ignore"):
+        exact = reference(x.astype(np.float64))
+        rounded = exact.astype(np.float32)
+    finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(actual[~finite], rounded[~finite])
+    units = np.abs(actual[finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))
+    assert units.max() <= most_units, f"at {x[finite][units.argmax()]}"
+
+
+@pytest.mark.parametrize("op", ["Erf", "Tanh"])
+def test_large_arguments_give_exactly_one(op, tmp_path):
+    x = np.geomspace(10, 3e38, 1000).astype(np.float32)
+    np.testing.assert_array_equal(apply(op, np.concatenate([x, -x]), tmp_path), [1] * 1000 + [-1] * 1000)
+
+
+def test_sigmoid_keeps_its_relative_accuracy_in_the_tail(tmp_path):
+    x = arguments()
+    with np.errstate(over="ignore"):
+        exact = 1 / (1 + np.exp(-x.astype(np.float64)))
+    np.testing.assert_allclose(apply("Sigmoid", x, tmp_path), exact, rtol=1e-5, atol=1e-38)
