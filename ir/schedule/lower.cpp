@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "ir/ops/ops.h"
 #include "ir/schedule/nests.h"
@@ -52,6 +53,21 @@ Exprs writer_guards(const Nest& nest) {
   return guards;
 }
 
+/// A condition under which `guard` holds in every trip of `loops`. It is false unless the guard is
+/// linear in those that it mentions and they have constant extents, as the loops of a tile do.
+Expr for_all_trips(Expr guard, const Indices& loops) {
+  if (guard->kind != ExprKind::kCall) return guard;
+  const auto slack = as_index(guard->operands[1] - guard->operands[0]);
+  Substitution worst;
+  for (const Index loop : loops) {
+    if (loop == 0 || !mentions(guard, loop)) continue;
+    const auto stride = slack ? stride_of(*slack, loop) : std::nullopt;
+    if (!stride || !stride->constant() || !loop.extent().constant()) return boolean(false);
+    worst[loop] = stride->value() < 0 ? loop.extent() - 1 : 0;
+  }
+  return substitute(guard, worst);
+}
+
 class Lowerer {
  public:
   Lowerer(const std::deque<Nest>& nests, KernelBuilder& kernel, Ports& ports)
@@ -74,6 +90,7 @@ class Lowerer {
     bool body_has_barrier;
     std::function<void(const Exprs&)> body;  // gets the guards that could not go around it
     Indices body_variables;                  // of the loops that `body` adds
+    bool is_reduction = false;
   };
 
   void write_grid(const Nest& root, Grid::const_iterator next) {
@@ -141,7 +158,8 @@ class Lowerer {
       kernel_.accumulate(totals, slot, combiner, value_of(nest));
     };
     const LoopList inner = trimmed(nest.stage->loops, static_cast<int>(nest.reduction_depth()));
-    walk({nest, inner, true, false, add_term}, 0, concatenated(guards, nest.reduce_guards));
+    walk({nest, inner, true, false, add_term, {}, true}, 0,
+         concatenated(guards, nest.reduce_guards));
     for (const LoopRecord* loop : nest.all_reduced()) {
       kernel_.loops(tile, [&] { kernel_.all_reduce(totals, slot, combiner, loop->kind); });
     }
@@ -149,25 +167,53 @@ class Lowerer {
                    [&] { write_element(nest, load(totals, slot)); });
   }
 
+  /// The variables of the loops from `next` on, which have no values yet.
+  static Indices inner_variables(const Walk& walk, size_t next) {
+    Indices variables = walk.body_variables;
+    for (const LoopRecord* loop : trimmed(walk.loops, static_cast<int>(next))) {
+      if (!is_bound(loop->kind)) variables.push_back(walk.nest.variables.at(loop));
+    }
+    return variables;
+  }
+
+  bool is_known(Expr condition) const {
+    return condition != boolean(false) && std::ranges::count(known_, condition) != 0;
+  }
+
+  void knowing(const Exprs& conditions, const Body& body) {
+    const Exprs before = std::exchange(known_, concatenated(known_, conditions));
+    body();
+    known_ = before;
+  }
+
   /// Runs `body` under those of `guards` that the loops from `next` on do not change, if it may.
   void with_guards(const Walk& walk, size_t next, bool has_barrier, const Exprs& guards,
                    const std::function<void(const Exprs&)>& body) {
     if (has_barrier) return body(guards);
-    Indices undefined = walk.body_variables;
-    for (size_t k = next; k < walk.loops.size(); ++k) {
-      if (!is_bound(walk.loops[k]->kind))
-        undefined.push_back(walk.nest.variables.at(walk.loops[k]));
-    }
-    Expr condition = boolean(true);
-    Exprs rest;
+    const Indices inner = inner_variables(walk, next);
+    Exprs now;
+    Exprs later;
     for (const Expr guard : guards) {
-      if (std::ranges::any_of(undefined, [&](Index loop) { return mentions(guard, loop); })) {
-        rest.push_back(guard);
-      } else {
-        condition = condition && guard;
-      }
+      if (is_known(guard) || is_known(for_all_trips(guard, inner))) continue;
+      const auto changes_it = [&](Index loop) { return mentions(guard, loop); };
+      (std::ranges::any_of(inner, changes_it) ? later : now).push_back(guard);
     }
-    kernel_.when(condition, [&] { body(rest); });
+    kernel_.when(all_of(now), [&] { knowing(now, [&] { body(later); }); });
+  }
+
+  /// Most tiles are whole, so a reduction's loops get a copy for them that has no guards.
+  void walk_with_whole_tiles_apart(Walk loops, size_t next, const Exprs& guards) {
+    loops.is_reduction = false;
+    Exprs conditions;
+    Exprs implied;
+    for (const Expr guard : guards) {
+      const Expr always = for_all_trips(guard, inner_variables(loops, next));
+      if (always == boolean(false)) continue;
+      conditions.push_back(always);
+      implied.insert(implied.end(), {guard, always});
+    }
+    const auto write_loops = [&] { walk(loops, next, guards); };
+    kernel_.when(all_of(conditions), [&] { knowing(implied, write_loops); }, write_loops);
   }
 
   static bool has_barrier_from(const Walk& walk, size_t next) {
@@ -179,6 +225,9 @@ class Lowerer {
   void walk(const Walk& walk, size_t next, const Exprs& guards) {
     with_guards(walk, next, has_barrier_from(walk, next), guards, [&](const Exprs& rest) {
       if (next == walk.loops.size()) return walk.body(rest);
+      if (walk.is_reduction && !has_barrier_from(walk, next)) {
+        return walk_with_whole_tiles_apart(walk, next, rest);
+      }
       const LoopRecord* loop = walk.loops[next];
       if (is_bound(loop->kind)) return write_trip(walk, next, rest);
       kernel_.loop(walk.nest.variables.at(loop), loop->kind, [&] { write_trip(walk, next, rest); });
@@ -220,6 +269,7 @@ class Lowerer {
   const std::deque<Nest>& nests_;
   KernelBuilder& kernel_;
   Ports& ports_;
+  Exprs known_;  // conditions that hold where the next statement goes
 };
 
 /// A producer is worth computing in the kernel unless a reduction would do so for each term.

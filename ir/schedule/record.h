@@ -74,6 +74,7 @@ inline bool is_thread(LoopKind kind) {
   return kind >= LoopKind::kThreadX;
 }
 
+Expr all_of(const Exprs& conditions);
 Indices variables_of(const std::vector<Axis>& axes);
 
 using LoopValues = std::map<const LoopRecord*, Index>;

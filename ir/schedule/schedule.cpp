@@ -13,6 +13,10 @@ std::string suffix_for(Memory memory) {
   return memory == Memory::kShared ? ".shared" : ".local";
 }
 
+std::string name_for(Fn combiner) {
+  return combiner == Fn::kAdd ? "sum" : std::string(info_of(combiner).name);
+}
+
 std::vector<Axis> add_axes(StageRecord& stage, const Indices& variables, bool reduces) {
   std::vector<Axis> axes;
   for (const Index variable : variables) {
@@ -84,9 +88,7 @@ class StageDefiner {
       axes.push_back(variable);
       position.push_back(variable.extent() == 1 ? 0 : variable);
     }
-    const Fn combiner = reduction->function;
-    StageRecord& stage = add_stage(
-        schedule_, combiner == Fn::kAdd ? "sum" : std::string(info_of(combiner).name), axes);
+    StageRecord& stage = add_stage(schedule_, name_for(reduction->function), axes);
     define(stage, reduction);
     schedule_.reductions.push_back(&stage);
     return read_of(stage, position);
@@ -124,6 +126,22 @@ void remove_reduction(StageRecord& stage, std::string_view by) {
   stage.reduce_axes.clear();
 }
 
+/// A new stage that does all that `copier` did, which is left copying it.
+StageRecord& move_work(StageRecord& copier, const std::string& name, std::string_view by) {
+  for (const Relation& step : copier.relations) {
+    if (step.whole->reduces) refuse_loop(*step.inner, "must be made after ", by);
+  }
+  const Indices axes = variables_of(copier.axes);
+  const Indices reduce_axes = variables_of(copier.reduce_axes);
+  remove_reduction(copier, by);
+  StageRecord& worker = add_stage(*copier.schedule, name, axes);
+  worker.reduce_axes = add_axes(worker, reduce_axes, true);
+  worker.combiner = copier.combiner;
+  worker.value = copier.value;
+  copier.value = read_of(worker, axes);
+  return worker;
+}
+
 StageRecord& own(const ScheduleRecord& schedule, Stage stage) {
   if (stage.record().schedule != &schedule) refuse_stage(stage.record(), "is of another schedule");
   return stage.record();
@@ -159,9 +177,13 @@ Stage Schedule::output() const {
   return Stage(record_->stages.front());
 }
 
-Stage Schedule::reduction(int number) const {
+Stage Schedule::reduction(int number) {
+  StageRecord& out = output().record();
+  if (number == std::ssize(record_->reductions) && !out.reduce_axes.empty()) {
+    record_->reductions.push_back(&move_work(out, name_for(out.combiner), "reduction()"));
+  }
   if (number < 0 || number >= std::ssize(record_->reductions)) {
-    refuse_stage(output().record(), "has no reduction ", number, " inside it, as it has ",
+    refuse_stage(out, "has no reduction ", number, " inside it, as it has ",
                  record_->reductions.size());
   }
   return Stage(*record_->reductions[number]);
@@ -185,19 +207,9 @@ Stage Schedule::cache_read(Stage source, Memory memory) {
 
 Stage Schedule::cache_write(Stage stage, Memory memory) {
   StageRecord& copier = own(*record_, stage);
-  for (const Relation& step : copier.relations) {
-    if (step.whole->reduces) refuse_loop(*step.inner, "must be made after cache_write");
-  }
-  const Indices axes = variables_of(copier.axes);
-  const Indices reduce_axes = variables_of(copier.reduce_axes);
-  remove_reduction(copier, "cache_write");
-  StageRecord& cache = add_stage(*record_, copier.name + suffix_for(memory), axes);
-  cache.reduce_axes = add_axes(cache, reduce_axes, true);
-  cache.combiner = copier.combiner;
-  cache.value = copier.value;
-  copier.value = read_of(cache, axes);
-  Stage(cache).store_in(memory);
-  return Stage(cache);
+  const Stage cache(move_work(copier, copier.name + suffix_for(memory), "cache_write"));
+  cache.store_in(memory);
+  return cache;
 }
 
 Stage Schedule::rfactor(Stage stage, Loop loop) {
@@ -216,8 +228,6 @@ Stage Schedule::rfactor(Stage stage, Loop loop) {
   }
   Substitution position;
   for (size_t k = 0; k < reduced.size(); ++k) position[reduced[k]] = iteration.positions[k];
-  Expr is_inside = boolean(true);
-  for (const Expr guard : iteration.guards) is_inside = is_inside && guard;
   remove_reduction(total, "rfactor");
 
   const Index part = iteration.variables.at(factored);
@@ -226,7 +236,7 @@ Stage Schedule::rfactor(Stage stage, Loop loop) {
   StageRecord& parts = add_stage(*record_, total.name + ".parts", axes);
   parts.reduce_axes = add_axes(parts, others, true);
   parts.combiner = total.combiner;
-  parts.value = if_then_else(is_inside, substitute(total.value, position),
+  parts.value = if_then_else(all_of(iteration.guards), substitute(total.value, position),
                              constant_expr(type, identity_of(total.combiner, type)));
   total.reduce_axes = add_axes(total, {part}, true);
   total.value = read_of(parts, axes);

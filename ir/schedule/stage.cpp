@@ -81,6 +81,12 @@ void derive_extents(const StageRecord& stage, LoopValues& extents) {
 
 }  // namespace
 
+Expr all_of(const Exprs& conditions) {
+  Expr all = boolean(true);
+  for (const Expr condition : conditions) all = all && condition;
+  return all;
+}
+
 Indices variables_of(const std::vector<Axis>& axes) {
   Indices variables;
   for (const Axis& axis : axes) variables.push_back(axis.variable);

@@ -90,8 +90,9 @@ class Schedule {
   const Target& target() const;
 
   Stage output() const;
-  /// The reductions that are not the output itself, each after those that it reads.
-  Stage reduction(int number) const;
+  /// The compute's reductions, each after those that it reads. One that is the whole compute, as
+  /// `sum(...) * scale` is for a scale of 1, leaves the output stage when it is asked for here.
+  Stage reduction(int number);
 
   /// A new stage that copies an operand or a stage. All its readers read the copy instead.
   Stage cache_read(int operand, Memory memory);
