@@ -80,7 +80,11 @@ class Rebuilder {
     }
     const Values operands = rewriting_[node.operands];
     // A view composes with whatever view a rule has put under it.
-    if (node.is("view")) return builder.add("view", operands, node.attributes);
+    if (node.is("view")) {
+      const Value view = builder.add("view", operands, node.attributes)[0];
+      has_rewritten_ |= !is_produced_by(view, "view") || view.producer()->operands != operands;
+      return {view};
+    }
     return builder.append(node.op->name, operands, node.attributes, std::move(regions));
   }
 

@@ -1,0 +1,125 @@
+#include "passes/apply_patterns.h"
+#include "passes/copy_results.h"
+#include "passes/recognize_attention.h"
+#include "passes/rewrite_graph.h"
+#include "passes/simplify_products.h"
+#include "tecc/tensor_ops.h"
+#include "tests/passes/ir_text.h"
+
+namespace tecc {
+namespace {
+
+TEST(RemoveDeadNodes, KeepsResultsAndChecks) {
+  expect_rewrite(remove_dead_nodes, R"(graph(%x: f32[n]) {
+    %dead = map(%x) body={exp(in0:f32)} dtype="f32"
+    %dead_too = map(%dead) body={neg(in0:f32)} dtype="f32"
+    require() condition={less(i64[n], i64(9))} message="too long"
+    %y = map(%x) body={abs(in0:f32)} dtype="f32"
+    return %y
+  })",
+                 R"(graph(%x: f32[n]) {
+    require() condition={less(i64[n], i64(9))} message="too long"
+    %y = map(%x) body={abs(in0:f32)} dtype="f32"
+    return %y
+  })");
+}
+
+TEST(RemoveDeadNodes, FoldsAHeadSplitAndItsMerge) {
+  expect_rewrite(remove_dead_nodes, R"(graph(%x: f32[b, s, 12]) {
+    %heads = view(%x) view=view(0)[b: s * 12][3: 4][s: 12][4: 1]
+    %merged = view(%heads) view=view(0)[b: s * 12][s: 4][3: s * 4, 4: 1]
+    return %merged
+  })",
+                 "graph(%x: f32[b, s, 12]) { return %x }");
+}
+
+TEST(SimplifyProducts, TurnsOneColumnIntoARowSum) {
+  expect_rewrite(simplify_products, R"(graph(%a: f32[m, 8], %b: f32[8, 1]) {
+    %y = matmul(%a, %b)
+    return %y
+  })",
+                 R"(graph(%a: f32[m, 8], %b: f32[8, 1]) {
+    %row = view(%b) view=view(0)[][8: 1]
+    %terms = map(%a, %row) body={mul(in0:f32, in1:f32)} dtype="f32"
+    %y = reduce(%terms) axes=[1] combiner="add"
+    return %y
+  })");
+  expect_unchanged(simplify_products,
+                   "graph(%a: f32[m, 8], %b: f32[8, n]) { %y = matmul(%a, %b) return %y }");
+}
+
+TEST(CopyResults, GivesEachResultAKernel) {
+  expect_rewrite(copy_results, R"(graph(%x: f32[n]) {
+    %y = map(%x) body={neg(in0:f32)} dtype="f32"
+    return %x, %y, %y
+  })",
+                 R"(graph(%x: f32[n]) {
+    %y = map(%x) body={neg(in0:f32)} dtype="f32"
+    %x_copy = map(%x) body={in0:f32} dtype="f32"
+    %y_copy = map(%y) body={in0:f32} dtype="f32"
+    return %x_copy, %y, %y_copy
+  })");
+}
+
+constexpr const char* kAttention = R"(graph(%q: f32[m, 8], %kt: f32[8, n], %v: f32[n, 4]) {
+  %scores = matmul(%q, %kt) from "a"
+  %peak = reduce(%scores) axes=[1] combiner="max" from "b"
+  %powers = map(%scores, %peak) body={exp(sub(in0:f32, in1:f32))} dtype="f32" from "b"
+  %total = reduce(%powers) axes=[1] combiner="add" from "b"
+  %weights = map(%powers, %total) body={div(in0:f32, in1:f32)} dtype="f32" from "b"
+  %y = matmul(%weights, %v) from "c"
+  return %y
+})";
+
+auto attention_pass(const FusionOptions& options) {
+  return [=](const Graph& graph) {
+    return recognize_attention(graph, options, [](const Node&) { return true; });
+  };
+}
+
+TEST(RecognizeAttention, ReplacesTheFormulaUnlessFusionIsLimited) {
+  expect_rewrite(attention_pass({}), kAttention,
+                 R"(graph(%q: f32[m, 8], %kt: f32[8, n], %v: f32[n, 4]) {
+    %k = view(%kt) view=view(0)[n: 1][8: n] from "a" from "b" from "c"
+    %y = attention(%q, %k, %v) scale={f64(1)} zero_nan_rows=0 from "a" from "b" from "c"
+    return %y
+  })");
+  expect_unchanged(attention_pass({.max_depth = 2}), kAttention);
+}
+
+/// -(a b) is (-a) b.
+auto negation_pass(const FusionOptions& options) {
+  const Pattern pattern = [](Match& match) -> Value {
+    if (!is_pointwise(match.root(), Fn::kNeg)) return {};
+    const Node* inner = match.take(match.root().operands[0], "matmul");
+    if (inner == nullptr) return {};
+    Builder& builder = match.builder();
+    return matmul(builder, map(builder, Fn::kNeg, {inner->operands[0]}), inner->operands[1]);
+  };
+  return [=](const Graph& graph) { return apply_patterns(graph, {pattern}, options); };
+}
+
+std::string negated_product(std::string_view results) {
+  return cat(R"(graph(%a: f32[2, 3], %b: f32[3, 4]) {
+    %product = matmul(%a, %b) from "first"
+    %y = map(%product) body={neg(in0:f32)} dtype="f32" from "second"
+    return )",
+             results, "}");
+}
+
+TEST(ApplyPatterns, ReplacesAMatchAndKeepsItsOrigins) {
+  expect_rewrite(negation_pass({}), negated_product("%y"), R"(graph(%a: f32[2, 3], %b: f32[3, 4]) {
+    %negated = map(%a) body={neg(in0:f32)} dtype="f32" from "first" from "second"
+    %y = matmul(%negated, %b) from "first" from "second"
+    return %y
+  })");
+}
+
+TEST(ApplyPatterns, TakesNoNodeThatIsSharedOrKeptApart) {
+  expect_unchanged(negation_pass({}), negated_product("%y, %product"));
+  expect_unchanged(negation_pass({.max_depth = 1}), negated_product("%y"));
+  expect_unchanged(negation_pass({.unfused_nodes = {"first"}}), negated_product("%y"));
+}
+
+}  // namespace
+}  // namespace tecc

@@ -1,0 +1,25 @@
+// A pass test is IR text in, IR text out.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include "ir/parser.h"
+#include "ir/printer.h"
+#include "ir/verifier.h"
+
+namespace tecc {
+
+/// Both texts are compared as the printer writes them, so names and result types are free.
+inline void expect_rewrite(const std::function<Graph(const Graph&)>& pass, std::string_view before,
+                           std::string_view after) {
+  const Graph result = pass(parse_graph(before));
+  verify(result, "the pass");
+  EXPECT_EQ(print_graph(result), print_graph(parse_graph(after)));
+}
+
+inline void expect_unchanged(const std::function<Graph(const Graph&)>& pass,
+                             std::string_view text) {
+  expect_rewrite(pass, text, text);
+}
+
+}  // namespace tecc
