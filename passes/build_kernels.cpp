@@ -79,6 +79,8 @@ class GroupBuilder : public Ports {
     return kernel_.finish();
   }
 
+  const std::vector<const Node*>& inlined_nodes() const { return expander_.expanded(); }
+
   std::vector<std::string> onnx_nodes() const {
     std::vector<const Node*> nodes = expander_.expanded();
     for (const Member& member : group_.members) nodes.push_back(member.node);
@@ -163,10 +165,18 @@ class GroupBuilder : public Ports {
 
 /// A word for what a node does: its op, or the most telling function of a map.
 std::string word_for(const Node& node) {
-  if (node.is("reduce")) return "reduce_" + node.attribute<std::string>("combiner");
+  if (node.is("reduce")) {
+    const auto& combiner = node.attribute<std::string>("combiner");
+    return combiner == "add" ? "sum" : "reduce_" + combiner;
+  }
   if (!node.is("map")) return node.op->name;
+  const Expr body = node.attribute<Expr>("body");
+  if (body->kind == ExprKind::kCall && body->function == Fn::kMax &&
+      as_number(body->operands[1]) == 0 && body->operands[0]->kind == ExprKind::kOperand) {
+    return "relu";
+  }
   const FunctionInfo* costliest = nullptr;
-  visit(node.attribute<Expr>("body"), [&](Expr part) {
+  visit(body, [&](Expr part) {
     if (part->kind != ExprKind::kCall) return;
     const FunctionInfo& info = info_of(part->function);
     if (costliest == nullptr || info.cost >= costliest->cost) costliest = &info;
@@ -174,11 +184,17 @@ std::string word_for(const Node& node) {
   return std::string(costliest == nullptr ? "copy" : costliest->name);
 }
 
-std::string name_for(const Group& group) {
+/// A pointwise kernel's root is just its last node, so those that are inlined are named too.
+std::string name_for(const Group& group, std::vector<const Node*> inlined) {
   constexpr size_t kMostWords = 4;
   std::vector<std::string> words;
-  for (const Member& member : group.members) {
-    const std::string word = word_for(*member.node);
+  std::erase_if(inlined, [&](const Node* node) {
+    return group.implementation != nullptr || !group.reduced.empty() || !node->is("map");
+  });
+  std::vector<const Node*> nodes(inlined.rbegin(), inlined.rend());
+  for (const Member& member : group.members) nodes.push_back(member.node);
+  for (const Node* node : nodes) {
+    const std::string word = word_for(*node);
     if (words.size() < kMostWords && std::ranges::count(words, word) == 0) words.push_back(word);
   }
   return join(words, "_");
@@ -255,7 +271,8 @@ class ProgramBuilder {
       const auto [known, is_new] =
           kernel_numbers_.emplace(print_block(body, true), program_.kernels.size());
       if (is_new) {
-        const std::string name = cat(to_identifier(name_for(group), "kernel"), "_", known->second);
+        const std::string name = cat(
+            to_identifier(name_for(group, builder.inlined_nodes()), "kernel"), "_", known->second);
         program_.kernels.push_back({name, comment_for(group, nodes), parameters, std::move(body)});
       }
       steps.push_back({Launch{known->second, parameters.buffers, implementation_of(group), nodes,
