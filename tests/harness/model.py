@@ -86,13 +86,7 @@ class CompiledModel:
         else:
             self.onnx_path = folder / "model.onnx"
             onnx.save(parse_model(model) if isinstance(model, str) else model, self.onnx_path)
-        self.target = target
-        self.precision = precision
         self.library = folder / "model.so"
-        self.launches = []
-        self._folder = folder
-        self._graph = onnx.load(self.onnx_path, load_external_data=False).graph
-
         report = folder / "report.json"
         command = [tool("tecc-compile"), self.onnx_path, "-o", self.library, "--report", report]
         done = run(*command, "--target", target, "--precision", precision, *flags, status=None)
@@ -100,7 +94,22 @@ class CompiledModel:
             raise Refused(done.stderr)
         assert done.returncode == 0, f"tecc-compile: status {done.returncode}\n{done.stderr}"
         self.messages = done.stdout
-        self.report = json.loads(report.read_text())
+        self._read_report(report)
+
+    @classmethod
+    def load(cls, library, report):
+        """A library that is compiled already. It has no model to `check` against."""
+        model = cls.__new__(cls)
+        model.library = library
+        model._read_report(report)
+        return model
+
+    def _read_report(self, path):
+        self.report = json.loads(path.read_text())
+        self.target = self.report["target"]
+        self.precision = self.report["precision"]
+        self.launches = []
+        self._folder = path.parent
 
     def run_all(self, *calls, simulator_flags=()):
         """Makes the calls, each a list of inputs, in one process. Gives each one's outputs."""
@@ -111,7 +120,7 @@ class CompiledModel:
         counters = self._folder / "launches.json"
         caller = [sys.executable, "-I", "-S", Path(__file__).with_name("caller.py")]
         simulator = launcher(self.target, "--report", counters, *simulator_flags)
-        run(*simulator, *caller, self.library, len(self._graph.output), exchange)
+        run(*simulator, *caller, self.library, len(self.report["outputs"]), exchange)
         if simulator:
             self.launches = json.loads(counters.read_text())["launches"]
 

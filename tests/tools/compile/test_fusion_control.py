@@ -1,0 +1,84 @@
+"""The user's say in fusion, and the two views of what came of it."""
+
+import re
+
+import numpy as np
+import pytest
+
+from tests.harness import BUILD, CompiledModel, Refused, one_arch
+
+MODEL = """block (float[2, m, 16] x, float[2, 16, 16] w) => (float[2, m, 16] y) {
+  [product] p = MatMul(x, w)
+  [residual] q = Add(p, x)
+  [relu] r = Relu(q)
+  [square] s = Mul(r, r)
+  [softmax] y = Softmax(s)
+}"""
+CALL = [
+    np.random.default_rng(1).uniform(-1, 1, shape).astype(np.float32)
+    for shape in [(2, 5, 16), (2, 16, 16)]
+]
+PLUGIN = ("--plugin", BUILD / "models/plugins/batched_matmul.so")
+
+
+def nodes_of(model):
+    return [sorted(kernel["nodes"]) for kernel in model.report["kernels"]]
+
+
+def test_less_depth_gives_more_kernels_and_the_same_results(compile_model, target):
+    counts = []
+    for flags in (["--max-fusion-depth", 1], ["--max-fusion-depth", 2], []):
+        model = compile_model(MODEL, *flags, *one_arch(target))
+        model.check(CALL)
+        counts.append(len(model.report["kernels"]))
+    assert counts == [5, 3, 2]
+
+
+def test_an_unfused_node_has_a_kernel_of_its_own_and_the_explanation_says_so(tmp_path):
+    model = CompiledModel(MODEL, tmp_path, "cpu", "--unfuse", "relu", "--explain-fusion")
+    model.check(CALL)
+    assert nodes_of(model) == [["product", "residual"], ["relu"], ["softmax", "square"]]
+    for number, kernel in enumerate(model.report["kernels"], 1):
+        assert f"{number}. {kernel['name']} ({kernel['implementation']})" in model.messages
+    reasons = re.findall(r"apart from (\d): (.*)", model.messages)
+    assert [number for number, _ in reasons] == ["1", "2"]
+    assert all("'relu' is kept unfused" in reason for _, reason in reasons)
+
+
+def test_a_forced_implementation_beats_a_higher_priority(tmp_path):
+    forced = ("--node-implementation", "product=cpu.gemm")
+    for flags, expected in [(PLUGIN, "example.batched_matmul.cpu"), (PLUGIN + forced, "cpu.gemm")]:
+        model = CompiledModel(MODEL, tmp_path, "cpu", *flags)
+        assert model.report["kernels"][0]["implementation"] == expected
+        model.check(CALL)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--unfuse", "rellu"], "no node 'rellu'.*the nearest name is 'relu'"),
+        (["--node-precision", "prod=fp32"], "no node 'prod'"),
+        (
+            ["--node-implementation", "product=fast"],
+            "'fast' on cpu; those that take it: .*cpu.gemm",
+        ),
+        (["--node-implementation", "relu=cpu.gemm"], "those that take it: none"),
+    ],
+)
+def test_a_wish_that_cannot_be_met_is_refused(flags, message, tmp_path):
+    with pytest.raises(Refused, match=message):
+        CompiledModel(MODEL, tmp_path, "cpu", *flags)
+
+
+def test_the_picture_has_each_kernel_and_the_tensors_between_them(tmp_path):
+    picture = tmp_path / "graph.dot"
+    model = CompiledModel(
+        MODEL.replace("[relu]", '["a \\"b\\""]'), tmp_path, "cpu", "--emit-graph", picture
+    )
+    text = picture.read_text()
+    labels = dict(re.findall(r'(n\d+) \[shape=\w+, label="(\w+)', text))
+    edges = {(labels[a], labels[b]) for a, b in re.findall(r"(n\d+) -> (n\d+)", text)}
+    first, second = (kernel["name"] for kernel in model.report["kernels"])
+    assert edges == {("x", first), ("w", first), (first, second), (second, "y")}
+    assert r"\na \"b\"" in text
+    assert 'label="f32[2, m, 16]"' in text
