@@ -29,7 +29,7 @@ std::string read_file(const std::filesystem::path& path) {
 void write_file(const std::filesystem::path& path, const std::vector<std::string_view>& pieces) {
   const DeferredInterruption until_it_is_whole;
   std::ofstream file(path, std::ios::binary);
-  for (const std::string_view piece : pieces) file.write(piece.data(), std::ssize(piece));
+  for (const std::string_view piece : pieces) file << piece;
   file.close();
   if (!file) refuse("cannot write ", path.string(), ": ", std::strerror(errno));
 }

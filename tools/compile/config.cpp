@@ -19,6 +19,15 @@ std::string kind_of(const YAML::Node& node) {
   return node.IsScalar() ? cat("'", node.Scalar(), "'") : "nothing";
 }
 
+/// The invisible characters that most often break a file, which the parser does not name.
+std::string likely_cause(const std::string& text) {
+  if (text.find("\n\t") != std::string::npos) return "; indent with spaces, not tabs";
+  if (text.find("\xC2\xA0") != std::string::npos) return "; the file has a no-break space";
+  const bool has_only_cr =
+      text.find('\r') != std::string::npos && text.find('\n') == std::string::npos;
+  return has_only_cr ? "; end lines with LF or CRLF, not CR" : "";
+}
+
 class ConfigReader {
  public:
   explicit ConfigReader(std::filesystem::path path) : path_(std::move(path)) {}
@@ -53,13 +62,14 @@ class ConfigReader {
 
   YAML::Node parse() const {
     if (std::filesystem::is_directory(path_)) refuse(path_.string(), " is a folder");
+    const std::string text = read_file(path_);
     std::vector<YAML::Node> documents;
     try {
-      for (const YAML::Node& document : YAML::LoadAll(read_file(path_))) {
+      for (const YAML::Node& document : YAML::LoadAll(text)) {
         if (!document.IsNull()) documents.push_back(document);
       }
     } catch (const YAML::Exception& error) {
-      fail(error.mark, "this is not valid YAML: ", error.msg);
+      fail(error.mark, "this is not valid YAML: ", error.msg, likely_cause(text));
     }
     if (documents.size() > 1) fail(documents[1].Mark(), "a second document; use 'builds' instead");
     return documents.empty() ? YAML::Node() : documents[0];

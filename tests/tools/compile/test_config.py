@@ -104,6 +104,18 @@ def test_a_mistake_is_refused_with_its_file_and_line(folder, line, message):
     assert not (folder / "out").exists()
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (BASE + "dim:\n\tbatch: 2\n", "not tabs"),
+        (BASE.replace(": ", ":\u00a0", 1), "no-break space"),
+        (BASE.replace("\n", "\r"), "not CR"),
+    ],
+)
+def test_an_invisible_cause_is_named(folder, text, cause):
+    assert cause in compile_with(folder, text, status=1).stderr
+
+
 def test_what_is_missing_is_named(folder):
     assert "no output is given" in compile_with(folder, "{model: a, target: cpu}", status=1).stderr
     assert "expected a mapping" in compile_with(folder, "", status=1).stderr

@@ -53,6 +53,22 @@ def test_a_forced_implementation_beats_a_higher_priority(tmp_path):
         model.check(CALL)
 
 
+def test_a_node_with_its_own_precision_is_not_merged_with_its_siblings(tmp_path):
+    v, w = (", ".join([value] * 256) for value in ("0.5", "0.25"))
+    siblings = f"""siblings (float[m, 16] x) => (float[m, 16] y)
+      <float[16, 16] v = {{{v}}}, float[16, 16] w = {{{w}}}> {{
+      [first] q = MatMul(x, v)
+      [second] k = MatMul(x, w)
+      kt = Transpose(k)
+      scores = MatMul(q, kt)
+      weights = Softmax(scores)
+      y = MatMul(weights, x)
+    }}"""
+    for flags, is_merged in [((), True), (("--node-precision", "first=fp32"), False)]:
+        kernels = nodes_of(CompiledModel(siblings, tmp_path, "cpu", *flags))
+        assert any({"first", "second"} <= set(nodes) for nodes in kernels) == is_merged
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
