@@ -145,7 +145,9 @@ class RunWriter : public HostWriter {
     const Kernel& kernel = program_.kernels[launch.kernel];
     const KernelParameters& parameters = kernel.parameters;
     Texts values;
-    for (const Buffer* buffer : launch.buffers) values.push_back(cat("{", name_of(buffer), "}"));
+    for (const Buffer* buffer : launch.buffers)
+      values.push_back(
+          cat("{", buffer == arrival_counters() ? "call->arrivals" : name_of(buffer), "}"));
     for (const Index symbol : parameters.symbols)
       values.push_back(cat("{.size = ", name_of(symbol), "}"));
     if (parameters.raises_faults) values.emplace_back("{call->fault}");

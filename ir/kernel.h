@@ -80,10 +80,10 @@ class KernelBuilder {
   void next_launch();
   std::vector<Block> finish();
   const std::vector<const Buffer*>& workspace() const { return workspace_; }
-
- private:
+  /// Gives the statements that `body` makes, instead of adding them.
   Block collect(const Body& body);
 
+ private:
   std::vector<Block> open_blocks_;
   std::vector<Block> launches_;
   std::vector<const Buffer*> workspace_;

@@ -12,6 +12,11 @@ void add_once(std::vector<T>& items, const T& item) {
 
 }  // namespace
 
+const Buffer* arrival_counters() {
+  static const Buffer* const counters = make_buffer("arrivals", DType::kU32, Scope::kGlobal, 256);
+  return counters;
+}
+
 KernelParameters parameters_of(const Block& body) {
   KernelParameters parameters;
   const auto add_buffer = [&](const Buffer* buffer) {

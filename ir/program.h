@@ -15,6 +15,10 @@ struct KernelParameters {
 /// The global buffers and the symbols of `body`, each in order of first use.
 KernelParameters parameters_of(const Block& body);
 
+/// cuda: 256 counters of a context, by which the blocks of a launch find out which comes last. They
+/// are zero when a launch starts, and it leaves them so.
+const Buffer* arrival_counters();
+
 struct Kernel {
   std::string name;
   std::string comment;

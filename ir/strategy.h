@@ -36,6 +36,8 @@ struct InputPort {
   /// Whether cheap producers may be computed at each read. If not, a read is a load.
   bool takes_expression = false;
   std::optional<Packing> packing;
+  /// Whether the kernel works at the target's precision, so that the operand may be stored in it.
+  bool is_rounded = false;
 };
 
 /// One configuration of an implementation for one node.

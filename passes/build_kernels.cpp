@@ -19,7 +19,7 @@ namespace {
 class Storage {
  public:
   Storage(const Graph& graph, const FusedGraph& fused, Program& program)
-      : program_(program), stored_(values_seen_by_host(graph)) {
+      : program_(program), types_(fused.storage_types), stored_(values_seen_by_host(graph)) {
     for (const Group& group : fused.groups)
       stored_.insert(group.inputs.begin(), group.inputs.end());
   }
@@ -29,7 +29,8 @@ class Storage {
   const Buffer* buffer_of(Value value) {
     const Buffer*& buffer = program_.buffers[value];
     if (buffer != nullptr) return buffer;
-    buffer = make_buffer(value.name(), value.dtype(), Scope::kGlobal, product(value.shape()));
+    const DType type = types_.contains(value) ? types_.at(value) : value.dtype();
+    buffer = make_buffer(value.name(), type, Scope::kGlobal, product(value.shape()));
     if (is_produced_by(value, "constant"))
       program_.weights.emplace_back(buffer, tensor_of(*value.producer()));
     return buffer;
@@ -51,6 +52,7 @@ class Storage {
 
  private:
   Program& program_;
+  const std::map<Value, DType>& types_;
   std::set<Value> stored_;
   std::map<std::pair<Value, std::string>, const Buffer*> packed_;
 };

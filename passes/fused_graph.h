@@ -38,6 +38,8 @@ struct FusedGraph {
   std::set<const Node*> inlined;
   /// The order of axes in memory, outermost first, for the values where it is not row-major.
   std::map<Value, std::vector<int>> storage_orders;
+  /// The type in memory, for the values where it is narrower than their own.
+  std::map<Value, DType> storage_types;
   /// Checks that run before any kernel.
   std::set<const Node*> input_checks;
 };

@@ -57,6 +57,7 @@ Arena make_arena(std::vector<Lifetime> lifetimes) {
 class Planner {
  public:
   explicit Planner(const Program& program) : program_(program) {
+    placed_.insert(arrival_counters());
     for (const auto& [buffer, data] : program.weights) placed_.insert(buffer);
     for (const Value output : program.graph->main.results)
       placed_.insert(program.buffers.at(output));

@@ -11,6 +11,8 @@
 /* Every workspace, the weights and each thread's scratch start at a multiple of this. */
 #define TECC_ALIGNMENT 256
 
+#define TECC_ARRIVAL_COUNTERS 256
+
 /* One named or unnamed dynamic size of the inputs. */
 typedef struct tecc_symbol {
   const char* name;
@@ -85,6 +87,8 @@ typedef struct tecc_call {
   const char* weights;
   /* A kernel that meets bad data stores 1 + an index into the program's `faults` here. */
   int32_t* fault;
+  /* cuda only: TECC_ARRIVAL_COUNTERS counters, which every launch finds zero and leaves zero. */
+  uint32_t* arrivals;
 } tecc_call;
 
 typedef struct tecc_backend tecc_backend;

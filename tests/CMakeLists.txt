@@ -7,6 +7,9 @@ foreach(suite ${suites})
   get_filename_component(folder ${suite} DIRECTORY)
   add_subdirectory(${folder})
 endforeach()
+if(CUDAToolkit_FOUND)
+  add_subdirectory(codegen/cuda)
+endif()
 
 # Tells the Python tests whether this build has the cuda target.
 file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/cuda_toolkit.txt" "${CUDAToolkit_BIN_DIR}")

@@ -73,10 +73,16 @@ class CudaBackend : public Backend {
   const Target& target() const override { return target_; }
   std::string hardware() const override { return join(target_.archs) + " and later GPUs"; }
 
-  void register_implementations(Registry& /*registry*/) const override {}
+  void register_implementations(Registry& registry) const override {
+    registry.add({"cuda.gemm", "matmul", Device::kCuda, 10, plan_matmul});
+    registry.add({"cuda.few_rows", "matmul", Device::kCuda, 20, plan_few_rows});
+    registry.add({"cuda.conv_gemm", "conv", Device::kCuda, 10, plan_conv});
+    registry.add({"cuda.depthwise", "conv", Device::kCuda, 20, plan_depthwise});
+    registry.add({"cuda.attention", "attention", Device::kCuda, 10, plan_attention});
+  }
 
   void lower_sweeps(KernelBuilder& kernel, const Sweeps& sweeps) const override {
-    cuda::lower_sweeps(kernel, sweeps);
+    (sweeps.inner.empty() ? lower_pointwise : lower_rows)(kernel, sweeps);
   }
 
   DeviceCode generate(const std::vector<Kernel>& kernels) const override {

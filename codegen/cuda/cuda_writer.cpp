@@ -49,8 +49,9 @@ class CudaWriter : public KernelWriter {
                             Index count, int lanes) override {
     const bool is_aligned =
         count == lanes && buffer->scope != Scope::kRegister && is_multiple(address, lanes);
-    return KernelWriter::vector_access(is_aligned ? verb + "_aligned" : verb, buffer, address,
-                                       count, lanes);
+    const char* store = buffer->scope == Scope::kShared ? "store_shared" : "store_global";
+    const std::string whole = verb == "load" ? "load_aligned" : store;
+    return KernelWriter::vector_access(is_aligned ? whole : verb, buffer, address, count, lanes);
   }
 
   SharedLayout shared_;

@@ -5,6 +5,8 @@
 
 namespace tecc::cuda {
 
+/// The floats that a thread moves with one instruction.
+inline constexpr int64_t kLanes = 4;
 inline constexpr int64_t kWarpSize = 32;
 inline constexpr int64_t kMostThreads = 1024;
 /// The multiprocessors that grids are sized for: those of an H100.

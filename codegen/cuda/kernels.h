@@ -6,9 +6,13 @@
 
 namespace tecc::cuda {
 
-/// The floats that a thread moves with one instruction.
-inline constexpr int64_t kLanes = 4;
+void lower_pointwise(KernelBuilder& kernel, const Sweeps& sweeps);
+void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps);
 
-void lower_sweeps(KernelBuilder& kernel, const Sweeps& sweeps);
+std::vector<KernelPlan> plan_matmul(const Node& node, const Target& target);
+std::vector<KernelPlan> plan_few_rows(const Node& node, const Target& target);
+std::vector<KernelPlan> plan_conv(const Node& node, const Target& target);
+std::vector<KernelPlan> plan_depthwise(const Node& node, const Target& target);
+std::vector<KernelPlan> plan_attention(const Node& node, const Target& target);
 
 }  // namespace tecc::cuda

@@ -25,7 +25,8 @@ typedef struct cuda_context {
   staging* stagings; /* the inputs', then the outputs' */
   tecc_cuda_buffer read_area;
 
-  /* The fault flag. The spare bytes after it stand in for the data of empty tensors. */
+  /* The fault flag, then the arrival counters. The spare bytes after them stand in for the data of
+   * empty tensors. */
   tecc_cuda_buffer fault;
   tecc_cuda_buffer fault_copy;
   bool fault_unchecked; /* a run has returned without looking at the flag */
@@ -82,10 +83,12 @@ static int32_t open_on_device(cuda_context* cuda, cu_stream stream) {
   tecc_cuda_queue* queue = &cuda->queue;
   TECC_TRY(
       tecc_queue_open(queue, cuda->device, stream, context->profiling ? &context->profile : NULL));
-  TECC_TRY(tecc_reserve_device(queue, &cuda->fault, TECC_ALIGNMENT, 0, "a context"));
+  const size_t flag_bytes = TECC_ALIGNMENT + TECC_ARRIVAL_COUNTERS * sizeof(uint32_t);
+  TECC_TRY(tecc_reserve_device(queue, &cuda->fault, flag_bytes, 0, "a context"));
   TECC_TRY(tecc_reserve_pinned(queue, &cuda->fault_copy, sizeof(int32_t)));
   context->call.weights = tecc_pointer_of(cuda->device->weights);
   context->call.fault = (int32_t*)cuda->fault.data;
+  context->call.arrivals = (uint32_t*)(cuda->fault.data + TECC_ALIGNMENT);
   return clear_fault(cuda);
 }
 

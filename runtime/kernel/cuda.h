@@ -55,6 +55,7 @@ TECC_INLINE uint16_t f16_from_f32(float a) {
 TECC_PAIR(f16)
 TECC_PAIR(bf16)
 
+#include "runtime/kernel/cuda_matrix.h"
 #include "runtime/kernel/cuda_vector.h"
 
 #define TECC_AXIS(axis)                       \
@@ -75,6 +76,23 @@ extern __shared__ __align__(128) unsigned char shared_memory[];
 template <typename T>
 TECC_INLINE T shuffle_xor(T value, int32_t distance) {
   return (T)__shfl_xor_sync(0xffffffffU, value, distance);
+}
+
+TECC_INLINE float shuffle_from(float value, int32_t lane) {
+  return __shfl_sync(0xffffffffU, value, lane);
+}
+
+/* Counts the block in, once all its threads are here. The last of `blocks` sees what the others
+ * wrote, and leaves the counter zero. */
+TECC_INLINE void arrive(uint32_t* counter, uint32_t blocks, uint8_t* is_last) {
+  __threadfence();
+  __syncthreads();
+  bool comes_last = false;
+  if (threadIdx.x == 0 && threadIdx.y == 0 && threadIdx.z == 0) {
+    comes_last = atomicInc(counter, blocks - 1) == blocks - 1;
+    __threadfence();
+  }
+  *is_last = __syncthreads_or(comes_last) != 0;
 }
 
 /* Threads may raise faults at the same time, and any one of them is reported. */

@@ -127,21 +127,35 @@ TECC_INLINE vf32 load_aligned_vf32(const float* source) {
   const float4 a = *(const float4*)source;
   return {{a.x, a.y, a.z, a.w}};
 }
-TECC_INLINE void store_aligned_vf32(float* target, vf32 a) {
-  *(float4*)target = make_float4(a[0], a[1], a[2], a[3]);
-}
 
-#define TECC_ALIGNED_HALF_ACCESSES(half)                                                         \
+#define TECC_ALIGNED_HALF_LOAD(half)                                                             \
   TECC_INLINE vf32 load_aligned_##half##_vf32(const uint16_t* source) {                          \
     const uint2 pairs = *(const uint2*)source;                                                   \
     return {{f32_from_##half(pairs.x), f32_from_##half(pairs.x >> 16), f32_from_##half(pairs.y), \
              f32_from_##half(pairs.y >> 16)}};                                                   \
-  }                                                                                              \
-  TECC_INLINE void store_aligned_##half##_vf32(uint16_t* target, vf32 a) {                       \
-    *(uint2*)target = make_uint2(half##_pair(a[0], a[1]), half##_pair(a[2], a[3]));              \
   }
 
-TECC_ALIGNED_HALF_ACCESSES(f16)
-TECC_ALIGNED_HALF_ACCESSES(bf16)
+TECC_ALIGNED_HALF_LOAD(f16)
+TECC_ALIGNED_HALF_LOAD(bf16)
+
+/* The stores name their instruction, since the compiler splits some stores of a float4. */
+#define TECC_ALIGNED_HALF_STORE(space, address, half)                                           \
+  TECC_INLINE void store_##space##_##half##_vf32(uint16_t* target, vf32 a) {                    \
+    asm volatile("st." #space ".v2.b32 [%0], {%1,%2};" ::address, "r"(half##_pair(a[0], a[1])), \
+                 "r"(half##_pair(a[2], a[3]))                                                   \
+                 : "memory");                                                                   \
+  }
+
+#define TECC_ALIGNED_STORES(space, address)                                                   \
+  TECC_INLINE void store_##space##_vf32(float* target, vf32 a) {                              \
+    asm volatile("st." #space ".v4.f32 [%0], {%1,%2,%3,%4};" ::address, "f"(a[0]), "f"(a[1]), \
+                 "f"(a[2]), "f"(a[3])                                                         \
+                 : "memory");                                                                 \
+  }                                                                                           \
+  TECC_ALIGNED_HALF_STORE(space, address, f16)                                                \
+  TECC_ALIGNED_HALF_STORE(space, address, bf16)
+
+TECC_ALIGNED_STORES(global, "l"(target))
+TECC_ALIGNED_STORES(shared, "r"(shared_address(target)))
 
 #endif

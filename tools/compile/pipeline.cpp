@@ -10,6 +10,7 @@
 #include "passes/copy_results.h"
 #include "passes/fusion.h"
 #include "passes/merge_products.h"
+#include "passes/narrow_storage.h"
 #include "passes/recognize_attention.h"
 #include "passes/rewrite_graph.h"
 #include "passes/simplify_products.h"
@@ -86,6 +87,7 @@ std::string compile(Graph graph, const CompileOptions& options, const Extensions
   FusedGraph fused =
       fuse(graph, choose_implementations(graph, registry, target, options.fusion), options.fusion);
   assign_layouts(graph, fused);
+  narrow_storage(graph, target.precision, fused);
   const Program program = build_kernels(
       graph, fused,
       [&](KernelBuilder& kernel, const Sweeps& sweeps) { backend->lower_sweeps(kernel, sweeps); });

@@ -1,0 +1,87 @@
+/* The instructions of matrix products: asynchronous copies, ldmatrix and mma. Pointers to fragments
+ * and sums are into arrays of registers. */
+#ifndef TECC_RUNTIME_KERNEL_CUDA_MATRIX_H
+#define TECC_RUNTIME_KERNEL_CUDA_MATRIX_H
+
+TECC_INLINE uint32_t shared_address(const void* pointer) {
+  return (uint32_t)__cvta_generic_to_shared(pointer);
+}
+
+/* Starts copying 16 bytes to shared memory, or zeros unless the source `exists`. */
+TECC_INLINE void start_copy(void* target, const void* source, bool exists) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)),
+               "l"(source), "r"(exists ? 16 : 0)
+               : "memory");
+#else
+  *(uint4*)target = exists ? *(const uint4*)source : make_uint4(0, 0, 0, 0);
+#endif
+}
+
+TECC_INLINE void close_copy_group() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+/* Waits for all but the thread's latest `kPending` groups of copies. */
+template <int kPending>
+TECC_INLINE void await_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
+}
+
+/* Four matrices of 8 rows of 16 bytes. Lane 8m + r gives the address of row r of matrix m. */
+#define TECC_LOAD_MATRICES(name, modifier)                                                   \
+  TECC_INLINE void name(uint32_t* four, const void* row) {                                   \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" modifier ".shared.b16 {%0,%1,%2,%3}, [%4];" \
+                 : "=r"(four[0]), "=r"(four[1]), "=r"(four[2]), "=r"(four[3])                \
+                 : "r"(shared_address(row))                                                  \
+                 : "memory");                                                                \
+  }
+
+TECC_LOAD_MATRICES(load_matrices, "")
+TECC_LOAD_MATRICES(load_matrices_transposed, ".trans")
+
+/* sums[16, 8] += a[16, k] b[k, 8], where k is 32 bytes long. */
+#define TECC_MMA(type, shape)                                                         \
+  TECC_INLINE void mma_##type(float* sums, const uint32_t* a, const uint32_t* b) {    \
+    asm volatile("mma.sync.aligned." shape ".row.col.f32." #type "." #type            \
+                 ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"         \
+                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])         \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1])); \
+  }
+
+#if __CUDA_ARCH__ >= 800
+TECC_MMA(tf32, "m16n8k8")
+TECC_MMA(f16, "m16n8k16")
+TECC_MMA(bf16, "m16n8k16")
+
+/* The tensor core would cut the bits off, and that error adds up over a deep model. */
+TECC_INLINE void round_to_tf32(uint32_t* four) {
+#pragma unroll
+  for (int k = 0; k < 4; ++k)
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(four[k]) : "f"(__uint_as_float(four[k])));
+}
+#else
+TECC_INLINE void mma_f16(float* sums, const uint32_t* a, const uint32_t* b) {
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
+        "{%0,%1,%2,%3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
+  }
+}
+#endif
+
+/* To shared memory, at an address that is a multiple of 8 bytes. */
+TECC_INLINE void store_pair(float* target, const float* two) {
+  asm volatile("st.shared.v2.f32 [%0], {%1,%2};" ::"r"(shared_address(target)), "f"(two[0]),
+               "f"(two[1])
+               : "memory");
+}
+
+#endif

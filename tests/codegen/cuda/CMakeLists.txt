@@ -1,0 +1,1 @@
+tecc_add_gtest(cuda_codegen_test SOURCES threads_test.cpp LIBRARIES tecc_codegen)
