@@ -51,6 +51,8 @@ TEST(Instructions, Integers) {
       {"abs.s16 %hd, %ha", {0xFFFB}, 5},
       {"sad.s32 %rd, %ra, %rb, %rc", {kOnes, 4, 10}, 15},
       {"dp4a.s32.u32 %rd, %ra, %rb, %rc", {0x01FF, 0x02FF, 1000}, 747},
+      {"dp2a.lo.u32.u32 %rd, %ra, %rb, %rc", {0x0002FFFF, 0x09090302, 4}, 131080},
+      {"dp2a.hi.s32.s32 %rd, %ra, %rb, %rc", {0x0002FFFF, 0xFD050909, 100}, 89},
       {"add.cc.u32 %ra, %ra, %rb; addc.u32 %rd, %rc, 0", {kOnes, 1, 7}, 8},
       {"sub.cc.u64 %xa, %xa, %xb; subc.u64 %xd, %xc, 0", {0, 1, 7}, 6},
       {"mad.lo.cc.u32 %rc, %ra, %rb, %rc; madc.hi.u32 %rd, %ra, %rb, 0", {kOnes, 2, 2}, 2},

@@ -153,6 +153,25 @@ void finish_dot_product(Decoder& decoder, Type type) {
   decoder.finish(kBySigns[signs], Type::kB32, {Type::kB32, Type::kB32, Type::kB32});
 }
 
+// The two halves of `a` times the bytes of `b` from `kFirstByte` on.
+template <typename Half, typename Byte, int kFirstByte>
+uint32_t dot_halves(uint32_t a, uint32_t b, uint32_t sum) {
+  for (int k = 0; k < 2; ++k) {
+    sum += static_cast<Half>(a >> (16 * k)) * static_cast<Byte>(b >> (8 * (kFirstByte + k)));
+  }
+  return sum;
+}
+
+template <int kFirstByte>
+void finish_two_way_dot_product(Decoder& decoder, Type type) {
+  constexpr std::array<Handler, 4> kBySigns = {lanewise<dot_halves<uint16_t, uint8_t, kFirstByte>>,
+                                               lanewise<dot_halves<uint16_t, int8_t, kFirstByte>>,
+                                               lanewise<dot_halves<int16_t, uint8_t, kFirstByte>>,
+                                               lanewise<dot_halves<int16_t, int8_t, kFirstByte>>};
+  const int signs = (is_signed(type) ? 2 : 0) + (is_signed(decoder.take_type()) ? 1 : 0);
+  decoder.finish(kBySigns[signs], Type::kB32, {Type::kB32, Type::kB32, Type::kB32});
+}
+
 void finish_other(Decoder& decoder, Type type) {
   const std::string_view name = decoder.mnemonic();
   const Handler handler = for_integer(type, [&]<typename T>(T) -> Handler {
@@ -187,6 +206,10 @@ bool decode_integer(Decoder& decoder) {
     finish_product(decoder, decoder.take_type());
   } else if (decoder.is_any({"dp4a"})) {
     finish_dot_product(decoder, decoder.take_type());
+  } else if (decoder.is_any({"dp2a"})) {
+    const bool is_low = decoder.take_one_of({"lo", "hi"}) == 0;
+    const auto finish = is_low ? finish_two_way_dot_product<0> : finish_two_way_dot_product<2>;
+    finish(decoder, decoder.take_type());
   } else if (decoder.is_any({"div", "rem", "min", "max", "abs", "neg", "sad"})) {
     finish_other(decoder, decoder.take_type());
   } else {
