@@ -53,6 +53,19 @@ def test_a_forced_implementation_beats_a_higher_priority(tmp_path):
         model.check(CALL)
 
 
+@pytest.mark.cuda
+def test_a_node_forced_to_fp32_leaves_the_tensor_cores_to_the_others(tmp_path):
+    chain = """chain (float[64, 64] x, float[64, 64] w) => (float[64, 64] y) {
+      [exact] h = MatMul(x, w)
+      [rounded] y = MatMul(h, w)
+    }"""
+    flags = ("--node-precision", "exact=fp32", *one_arch("cuda"))
+    model = CompiledModel(chain, tmp_path, "cuda", *flags, precision="tf32")
+    model.check(list(np.random.default_rng(2).uniform(-1, 1, (2, 64, 64)).astype(np.float32)))
+    uses_tensor_cores = [launch["tensor_multiply_adds"] > 0 for launch in model.launches]
+    assert (uses_tensor_cores[0], any(uses_tensor_cores)) == (False, True)
+
+
 def test_a_node_with_its_own_precision_is_not_merged_with_its_siblings(tmp_path):
     v, w = (", ".join([value] * 256) for value in ("0.5", "0.25"))
     siblings = f"""siblings (float[m, 16] x) => (float[m, 16] y)
