@@ -70,16 +70,28 @@ std::set<Value> find_activations(const Graph& graph, const FusedGraph& fused) {
   return activations;
 }
 
+/// What the host sees, and the operands of kernels that work at full precision.
+std::set<Value> values_needed_exactly(const Graph& graph, const FusedGraph& fused) {
+  std::set<Value> values = values_seen_by_host(graph);
+  const auto is_rounded = [](const auto& port) { return port.second.is_rounded; };
+  for (const Group& group : fused.groups) {
+    if (group.implementation == nullptr || std::ranges::any_of(group.plan.inputs, is_rounded))
+      continue;
+    for (const Value operand : group.root().operands) values.insert(strip_views(operand));
+  }
+  return values;
+}
+
 }  // namespace
 
 void narrow_storage(const Graph& graph, Precision precision, FusedGraph& fused) {
   if (precision != Precision::kFp16 && precision != Precision::kBf16) return;
-  const std::set<Value> seen_by_host = values_seen_by_host(graph);
+  const std::set<Value> exact = values_needed_exactly(graph, fused);
   for (const Value value : find_activations(graph, fused)) {
     const auto writer = fused.group_of.find(value.producer());
     // A kernel that takes no epilogue handles its results' buffers itself.
     if (writer == fused.group_of.end() || !writer->second->plan.takes_epilogue) continue;
-    if (value.dtype() != DType::kF32 || seen_by_host.contains(value)) continue;
+    if (value.dtype() != DType::kF32 || exact.contains(value)) continue;
     fused.storage_types[value] = precision == Precision::kFp16 ? DType::kF16 : DType::kBF16;
   }
 }

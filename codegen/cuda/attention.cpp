@@ -201,7 +201,8 @@ class AttentionBlock {
 KernelPlan plan_with(const Node& node, const AttentionTiling& tiling) {
   KernelPlan plan{
       cat(tiling.arithmetic.name(), ", ", tiling.queries, " queries by ", tiling.keys, " keys")};
-  for (const Operand operand : {kQueries, kKeys, kValues}) plan.inputs[operand].is_rounded = true;
+  for (const Operand operand : {kQueries, kKeys, kValues})
+    plan.inputs[operand].is_rounded = tiling.arithmetic.operands != DType::kF32;
   plan.build = [&node, tiling](KernelBuilder& kernel, Ports& ports) {
     const Shape heads = trimmed(node.result().shape(), 0, 2);
     const Index tiles = ceildiv(node.result().dim(-2), tiling.queries);

@@ -32,7 +32,6 @@ class Depthwise {
       const Indices weight = concatenated({axes.back(), 0}, trimmed(axes, 0, 1));
       plan.inputs[1].packing = {DType::kF32, axes, operand_expr(0, DType::kF32, weight)};
     }
-    plan.inputs[0].is_rounded = true;
     plan.build = [*this](KernelBuilder& kernel, Ports& ports) { build(kernel, ports); };
     return plan;
   }
@@ -129,14 +128,16 @@ class Depthwise {
 
 }  // namespace
 
-std::vector<KernelPlan> plan_depthwise(const Node& node, const Target& /*target*/) {
+std::vector<KernelPlan> plan_depthwise(const Node& node, const Target& target) {
   const ConvForm form(node);
   const auto window_width = form.window().back().constant();
   if (compute_type(node.result().dtype()) != DType::kF32 || form.channels() != 1 ||
       form.geometry().groups == 1 || !window_width || *window_width > kWidestWindow) {
     return {};
   }
-  return {Depthwise(node).plan()};
+  KernelPlan plan = Depthwise(node).plan();
+  plan.inputs[0].is_rounded = Arithmetic::of(node, target).operands != DType::kF32;
+  return {plan};
 }
 
 }  // namespace tecc::cuda

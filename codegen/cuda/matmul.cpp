@@ -28,7 +28,7 @@ using Connection = std::function<void(KernelBuilder&, Ports&, GemmOperands&)>;
 KernelPlan plan_gemm(const GemmSizes& sizes, const GemmTiling& tiling, bool is_packed,
                      const WeightPlace& place, const Connection& connect) {
   KernelPlan plan{tiling.describe()};
-  plan.inputs[0].is_rounded = plan.inputs[1].is_rounded = true;
+  plan.inputs[0].is_rounded = plan.inputs[1].is_rounded = tiling.arithmetic.operands != DType::kF32;
   if (is_packed) {
     plan.inputs[1].packing = pack_for_gemm(sizes, tiling, [&](Index batch, Index k, Index column) {
       const auto [indices, exists] = place(batch, k, column);

@@ -42,7 +42,7 @@ def test_an_unknown_architecture_is_refused(compile_model):
 
 def test_a_missing_toolkit_is_refused(compile_model, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_HOME", str(tmp_path))
-    with pytest.raises(Refused, match="no CUDA Toolkit at .* set CUDA_HOME"):
+    with pytest.raises(Refused, match=r"no CUDA Toolkit at .* set CUDA_HOME"):
         compile_model(RELU)
 
 
@@ -91,6 +91,17 @@ def test_activations_are_stored_in_half_and_outputs_are_not(compile_model):
     model.check([normal(32, 64)])
     written = [launch["global_bytes_written"] for launch in model.launches]
     assert written == [32 * 64 * 2, 32 * 64 * 4]
+
+
+def test_a_node_forced_to_fp32_gets_its_operand_unrounded(compile_model):
+    text = """layers (float[32, 64] x) => (float[32, 64] y) {
+        hidden = MatMul(x, w)
+        [last] y = MatMul(hidden, w)
+    }"""
+    flags = (*ONE_ARCH, "--node-precision", "last=fp32")
+    model = compile_model(with_weights(text, w=(64, 64)), *flags, precision="fp16")
+    model.check([normal(32, 64)])
+    assert model.launches[0]["global_bytes_written"] == 32 * 64 * 4
 
 
 @pytest.mark.parametrize("step", ["Add(product, huge)", "Mul(product, product)"])
