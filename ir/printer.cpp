@@ -186,6 +186,10 @@ std::string print_graph(const Graph& graph) {
   return cat("graph", GraphPrinter(false).print_region(graph.main, ""), "\n");
 }
 
+std::string print_attributes(const Node& node) {
+  return GraphPrinter(false).print_attributes(node);
+}
+
 std::string identity_text(const Node& node) {
   std::string text = node.op->name;
   for (const Value operand : node.operands) text += cat(" ", std::bit_cast<uintptr_t>(operand));

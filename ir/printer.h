@@ -11,6 +11,9 @@ namespace tecc {
 /// The data of large constants is left out.
 std::string print_graph(const Graph& graph);
 
+/// Each with a space before it.
+std::string print_attributes(const Node& node);
+
 /// A text that is equal for two nodes exactly when they are known to give the same results.
 std::string identity_text(const Node& node);
 

@@ -8,16 +8,21 @@
 namespace tecc {
 namespace {
 
+bool is_forced(const Implementation& implementation, const Node& node,
+               const FusionOptions& options) {
+  return std::ranges::any_of(node.origins, [&](const std::string& origin) {
+    const auto forced = options.implementations.find(origin);
+    return forced != options.implementations.end() && forced->second == implementation.name;
+  });
+}
+
 /// The implementations to try, with any that the user forces first.
 std::vector<const Implementation*> candidates_for(const Node& node, const Registry& registry,
                                                   const Target& target,
                                                   const FusionOptions& options) {
   auto candidates = registry.find(node.op->name, target.device);
   std::ranges::stable_partition(candidates, [&](const Implementation* candidate) {
-    return std::ranges::any_of(node.origins, [&](const std::string& origin) {
-      const auto forced = options.implementations.find(origin);
-      return forced != options.implementations.end() && forced->second == candidate->name;
-    });
+    return is_forced(*candidate, node, options);
   });
   return candidates;
 }
@@ -85,11 +90,20 @@ void check_node_names(const Graph& graph, const FusionOptions& options) {
 
 std::optional<Choice> choose_implementation(const Node& node, const Registry& registry,
                                             const Target& target, const FusionOptions& options) {
+  std::vector<Choice> choices = list_choices(node, registry, target, options);
+  if (choices.empty()) return std::nullopt;
+  return std::move(choices.front());
+}
+
+std::vector<Choice> list_choices(const Node& node, const Registry& registry, const Target& target,
+                                 const FusionOptions& options) {
+  std::vector<Choice> choices;
   for (const Implementation* implementation : candidates_for(node, registry, target, options)) {
-    std::vector<KernelPlan> plans = implementation->plan(node, target_for(node, target, options));
-    if (!plans.empty()) return Choice{implementation, std::move(plans.front())};
+    for (KernelPlan& plan : implementation->plan(node, target_for(node, target, options)))
+      choices.push_back({implementation, std::move(plan)});
+    if (!choices.empty() && is_forced(*implementation, node, options)) break;
   }
-  return std::nullopt;
+  return choices;
 }
 
 Choices choose_implementations(const Graph& graph, const Registry& registry, const Target& target,

@@ -19,7 +19,11 @@ void check_node_names(const Graph& graph, const FusionOptions& options);
 std::optional<Choice> choose_implementation(const Node& node, const Registry& registry,
                                             const Target& target, const FusionOptions& options);
 
-/// The same for each node. One that has no implementation runs by its compute.
+/// All configurations that the user's wishes leave for the node, that best one first.
+std::vector<Choice> list_choices(const Node& node, const Registry& registry, const Target& target,
+                                 const FusionOptions& options);
+
+/// The best for each node. One that has no implementation runs by its compute.
 Choices choose_implementations(const Graph& graph, const Registry& registry, const Target& target,
                                const FusionOptions& options);
 

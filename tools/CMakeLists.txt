@@ -6,7 +6,7 @@ tecc_glob(sources compile/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/main.cpp$")
 add_library(tecc_pipeline STATIC ${sources})
 target_link_libraries(tecc_pipeline PUBLIC tecc_codegen tecc_frontend
-                      PRIVATE nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp ${CMAKE_DL_LIBS})
+                      PRIVATE tecc_model_runner nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp ${CMAKE_DL_LIBS})
 add_dependencies(tecc_pipeline tecc_runtime)
 
 add_executable(tecc-compile compile/main.cpp)

@@ -1,6 +1,8 @@
 #include "codegen/cpu/gemm.h"
 
 #include <algorithm>
+#include <cmath>
+#include <set>
 
 namespace tecc::cpu {
 namespace {
@@ -8,6 +10,7 @@ namespace {
 constexpr int64_t kFloatBytes = 4;
 // Enough tasks for threads to get even shares.
 constexpr int64_t kWantedTasks = 16;
+constexpr int64_t kUsualPanels = 4;
 
 Shape packed_shape(const GemmSizes& sizes, const GemmBlocking& blocking) {
   const Index column_blocks = ceildiv(sizes.columns, blocking.block_panels * blocking.tile.columns);
@@ -171,15 +174,25 @@ void choose_slabs(GemmBlocking& blocking, Index depth, Index run, int64_t deepes
   blocking.slab_depth = blocking.run * largest_divisor(depth.value() / blocking.run, most_runs);
 }
 
-}  // namespace
+/// Factors on the estimated sizes of a blocking.
+struct Stretch {
+  double depth = 1;
+  double rows = 1;
+  double panels = 1;
+};
 
-GemmBlocking GemmBlocking::choose(const GemmSizes& sizes, Index run, const Target& target) {
+int64_t stretched(int64_t size, double factor) {
+  return std::max<int64_t>(std::llround(static_cast<double>(size) * factor), 1);
+}
+
+GemmBlocking choose_blocking(const GemmSizes& sizes, Index run, const Target& target,
+                             Stretch stretch) {
   GemmBlocking blocking{choose_tile(target, sizes.columns)};
   const TileShape tile = blocking.tile;
   // Wide tiles read b so slowly, for their work, that its panel may stay in L2.
   const int64_t deepest =
       std::max<int64_t>(target.l1_bytes * 3 / 4 / kFloatBytes / tile.columns, 384);
-  choose_slabs(blocking, sizes.depth, run, deepest);
+  choose_slabs(blocking, sizes.depth, run, stretched(deepest, stretch.depth));
 
   const int64_t panels = ceildiv(typical_value(sizes.columns), tile.columns).value();
   const int64_t b_bytes = typical_value(sizes.depth) * panels * tile.columns * kFloatBytes;
@@ -187,19 +200,42 @@ GemmBlocking GemmBlocking::choose(const GemmSizes& sizes, Index run, const Targe
   const bool is_b_small = sizes.columns.constant() && b_bytes <= target.l2_bytes / 2;
   const int64_t most_rows =
       is_b_small ? 4 * tile.rows : target.l2_bytes * 3 / 5 / kFloatBytes / deepest;
-  blocking.rows = RowBlocks::even(sizes.rows, most_rows, tile.rows);
+  blocking.most_rows = stretched(most_rows, stretch.rows);
+  blocking.rows = RowBlocks::even(sizes.rows, blocking.most_rows, tile.rows);
 
   const int64_t row_blocks = typical_value(sizes.batch * blocking.rows.count());
   const int64_t most_panels =
-      std::min<int64_t>(is_b_small ? panels : 4, row_blocks * panels / kWantedTasks);
-  blocking.block_panels = sizes.columns.constant() ? largest_divisor(panels, most_panels) : 4;
+      std::min<int64_t>(is_b_small ? panels : kUsualPanels, row_blocks * panels / kWantedTasks);
+  blocking.block_panels = sizes.columns.constant()
+                              ? largest_divisor(panels, stretched(most_panels, stretch.panels))
+                              : stretched(kUsualPanels, stretch.panels);
   blocking.streams_b = !is_b_small || row_blocks < kWantedTasks;
   return blocking;
 }
 
+}  // namespace
+
+std::vector<GemmBlocking> GemmBlocking::candidates(const GemmSizes& sizes, Index run,
+                                                   const Target& target) {
+  std::vector<GemmBlocking> blockings;
+  std::set<std::string> seen;
+  for (const Stretch stretch : {Stretch{},
+                                {.depth = 0.5},
+                                {.depth = 2},
+                                {.rows = 0.5},
+                                {.rows = 2},
+                                {.panels = 0.5},
+                                {.panels = 3}}) {
+    const GemmBlocking blocking = choose_blocking(sizes, run, target, stretch);
+    if (seen.insert(blocking.describe()).second) blockings.push_back(blocking);
+  }
+  return blockings;
+}
+
 std::string GemmBlocking::describe() const {
-  return cat("tile ", tile.rows, "x", tile.columns, ", ", block_panels, " panels a block, depth ",
-             slab_depth, " a slab");
+  return cat("tile ", tile.rows, "x", tile.columns, ", block ",
+             rows.block.constant().value_or(most_rows), "x", block_panels * tile.columns, ", slab ",
+             slab_depth);
 }
 
 Packing pack_for_gemm(const GemmSizes& sizes, const GemmBlocking& blocking, const BatchElement& b) {

@@ -14,11 +14,14 @@ struct GemmBlocking {
   RowBlocks rows;
   int64_t block_panels;
   int64_t slab_depth;
-  int64_t run = 0;        // as in PanelProduct
+  int64_t run = 0;  // as in PanelProduct
+  int64_t most_rows = 0;
   bool streams_b = true;  // false if b is read so often that it is mostly in cache
 
-  /// The rows of a are contiguous in runs of `run` elements, which divides the depth.
-  static GemmBlocking choose(const GemmSizes& sizes, Index run, const Target& target);
+  /// The estimated best, and then its neighbours for the tuner. The rows of a are contiguous in
+  /// runs of `run` elements, which divides the depth.
+  static std::vector<GemmBlocking> candidates(const GemmSizes& sizes, Index run,
+                                              const Target& target);
   std::string describe() const;
 };
 

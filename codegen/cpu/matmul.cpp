@@ -124,8 +124,11 @@ std::vector<KernelPlan> plan_matmul(const Node& node, const Target& target) {
       ports.out(form.result_indices(batch, row, column), value);
     };
   };
-  const GemmBlocking blocking = GemmBlocking::choose(form.sizes(), form.sizes().depth, target);
-  return {plan_gemm(node, form.sizes(), blocking, b_indices, connect)};
+  std::vector<KernelPlan> plans;
+  for (const auto& blocking : GemmBlocking::candidates(form.sizes(), form.sizes().depth, target)) {
+    plans.push_back(plan_gemm(node, form.sizes(), blocking, b_indices, connect));
+  }
+  return plans;
 }
 
 std::vector<KernelPlan> plan_conv(const Node& node, const Target& target) {
@@ -142,10 +145,12 @@ std::vector<KernelPlan> plan_conv(const Node& node, const Target& target) {
       ports.out(form.result_indices(group, row, column), value);
     };
   };
-  const GemmBlocking blocking = GemmBlocking::choose(form.sizes(), run_in_window(form), target);
-  KernelPlan plan = plan_gemm(node, form.sizes(), blocking, b_indices, connect);
-  plan.result_order = channels_last(node.result().rank());
-  return {plan};
+  std::vector<KernelPlan> plans;
+  for (const auto& blocking : GemmBlocking::candidates(form.sizes(), run_in_window(form), target)) {
+    plans.push_back(plan_gemm(node, form.sizes(), blocking, b_indices, connect));
+    plans.back().result_order = channels_last(node.result().rank());
+  }
+  return plans;
 }
 
 }  // namespace tecc::cpu

@@ -16,6 +16,7 @@
 #include "passes/simplify_products.h"
 #include "tools/compile/explain.h"
 #include "tools/compile/report.h"
+#include "tools/compile/tuning_file.h"
 
 namespace tecc {
 namespace {
@@ -55,6 +56,73 @@ void write_output(const std::filesystem::path& path, const std::string& text) {
   write_file(path, {text});
 }
 
+struct Lowered {
+  FusedGraph fused;
+  Program program;
+  std::string notes;
+};
+
+/// From the final graph to kernels, which the tuner does once for each of its trials.
+struct Lowering {
+  const Graph& graph;
+  const Backend& backend;
+  const Registry& registry;
+  const CompileOptions& options;
+
+  Lowered lower(const Tuning& tuning) const {
+    Lowered lowered;
+    Choices choices = choose_implementations(graph, registry, backend.target(), options.fusion);
+    for (const std::string& key :
+         apply_tuning(choices, tuning, registry, backend.target(), options.fusion)) {
+      lowered.notes += cat("the tuned choice is not on offer for ", key, "\n");
+    }
+    lowered.fused = fuse(graph, choices, options.fusion);
+    assign_layouts(graph, lowered.fused);
+    narrow_storage(graph, backend.target().precision, lowered.fused);
+    lowered.program = build_kernels(
+        graph, lowered.fused,
+        [&](KernelBuilder& kernel, const Sweeps& sweeps) { backend.lower_sweeps(kernel, sweeps); });
+    return lowered;
+  }
+
+  Contender build_trial(const Tuning& tuning, const std::filesystem::path& library) const {
+    const Program program = lower(tuning).program;
+    package(program, backend, backend.generate(program.kernels),
+            {library, options.package.c_compiler});
+    Contender contender{library};
+    for_each_launch(program.steps, [&](const Launch& launch) {
+      contender.labels.push_back(tuning_key(*launch.root, backend.target()));
+    });
+    return contender;
+  }
+
+  Candidates candidates() const {
+    Candidates by_key;
+    for_each_node(graph.main, [&](const Node& node) {
+      std::vector<Pick> picks;
+      for (const Choice& choice : list_choices(node, registry, backend.target(), options.fusion))
+        picks.push_back(pick_of(choice));
+      if (picks.size() > 1) by_key.emplace(tuning_key(node, backend.target()), picks);
+    });
+    return by_key;
+  }
+};
+
+/// Reads the tuning file, and improves it if the user asked for that. Gives lines for the user.
+std::string find_tuning(const Lowering& lowering, Tuning& tuning) {
+  TuneOptions options = lowering.options.tune;
+  if (!options.measures) {
+    if (!options.file.empty()) tuning = read_tuning(options.file);
+    return "";
+  }
+  if (options.file.empty())
+    options.file =
+        std::filesystem::path(lowering.options.package.library).replace_extension(".tuning.json");
+  if (std::filesystem::exists(options.file)) tuning = read_tuning(options.file);
+  return tune(tuning, lowering.candidates(), std::bind_front(&Lowering::build_trial, &lowering),
+              options);
+}
+
 }  // namespace
 
 std::string compile(Graph graph, const CompileOptions& options, const Extensions& extensions) {
@@ -84,22 +152,24 @@ std::string compile(Graph graph, const CompileOptions& options, const Extensions
   graph = log.after("simplify_products", simplify_products(graph));
   graph = log.after("copy_results", copy_results(graph));
 
-  FusedGraph fused =
-      fuse(graph, choose_implementations(graph, registry, target, options.fusion), options.fusion);
-  assign_layouts(graph, fused);
-  narrow_storage(graph, target.precision, fused);
-  const Program program = build_kernels(
-      graph, fused,
-      [&](KernelBuilder& kernel, const Sweeps& sweeps) { backend->lower_sweeps(kernel, sweeps); });
+  const Lowering lowering{graph, *backend, registry, options};
+  Tuning tuning;
+  const std::string tuning_notes = find_tuning(lowering, tuning);
+  const Lowered lowered = lowering.lower(tuning);
+  const Program& program = lowered.program;
   log.after("build_kernels", program.kernels);
 
   const DeviceCode device_code = backend->generate(program.kernels);
-  if (!options.report.empty())
+  if (!options.report.empty()) {
     write_output(options.report, write_report(program, *backend, device_code));
-  if (!options.picture.empty()) write_output(options.picture, draw_fused_graph(fused, program));
+  }
+  if (!options.picture.empty())
+    write_output(options.picture, draw_fused_graph(lowered.fused, program));
   package(program, *backend, device_code, options.package);
-  const std::string explanation = options.explains_fusion ? explain_fusion(fused, program) : "";
-  return explanation + summarize(program, *backend, options.package.library);
+  const std::string explanation =
+      options.explains_fusion ? explain_fusion(lowered.fused, program) : "";
+  return tuning_notes + lowered.notes + explanation +
+         summarize(program, *backend, options.package.library);
 }
 
 }  // namespace tecc

@@ -4,6 +4,7 @@
 #include "codegen/packager.h"
 #include "passes/fusion_options.h"
 #include "tecc/pattern.h"
+#include "tools/compile/tuner.h"
 
 namespace tecc {
 
@@ -13,6 +14,7 @@ struct CompileOptions {
   std::vector<std::string> archs;
   FusionOptions fusion;
   PackageOptions package;
+  TuneOptions tune;
   /// Those that are empty are not written.
   std::filesystem::path ir_folder;
   std::filesystem::path report;

@@ -1,6 +1,7 @@
 """The cpu target's hand-built kernels against ONNX Runtime, at sizes that fill no tile."""
 
 import platform
+import re
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
-from tests.harness import CompiledModel, parse_model
+from tests.harness import CompiledModel, parse_model, run
 
 RANDOM = np.random.default_rng(0)
 
@@ -128,3 +129,23 @@ def test_every_instruction_set_compiles(tmp_path):
             assert compiled.report["arch"] == [arch]
             if arch in architectures():
                 compiled.check([normal(9, 40)])
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 compiler")
+def test_sixteen_lane_kernels_are_right_on_any_processor(tmp_path):
+    """The emitted project is rebuilt without AVX-512, on the portable form of its vectors."""
+    text = """g (float[1, 19, h, w] x) => (float[1, 70, n] y) <int64[3] flat = {1, 70, -1}> {
+        a = Conv<pads = [1, 1, 1, 1]>(x, full)
+        b = Conv<group = 70>(a, each)
+        t = Reshape(b, flat)  u = Transpose<perm = [0, 2, 1]>(t)
+        s = MatMul(t, u)  p = Softmax(s)  y = MatMul(p, t) }"""
+    model = with_weights(text, full=normal(70, 19, 3, 3) / 50, each=normal(70, 1, 3, 3) / 3)
+    project = tmp_path / "project"
+    flags = ["--arch", "x86-64-v4", "--emit-source", project]
+    compiled = CompiledModel(model, tmp_path, "cpu", *flags)
+    assert {"cpu.winograd", "cpu.depthwise", "cpu.attention"} <= implementations(compiled)
+    for name, needs in {"Makefile": "-march=x86-64-v4", "host.c": r"avx512[\w,]+"}.items():
+        (project / name).write_text(re.sub(needs, "", (project / name).read_text()))
+    run("make", "-C", project, "model.so")
+    compiled.library = project / "model.so"
+    compiled.check([normal(1, 19, 9, 11)])
