@@ -1,6 +1,7 @@
 #include "codegen/host_function.h"
 
 #include <algorithm>
+#include <span>
 
 #include "ir/ops/ops.h"
 #include "passes/plan_memory.h"
@@ -9,6 +10,9 @@ namespace tecc {
 namespace {
 
 using Texts = std::vector<std::string>;
+
+// A C compiler's time grows faster than a function's length, so longer runs are split up.
+constexpr size_t kMostLaunchesInFunction = 64;
 
 /// What all functions of the host file share: the inputs' symbols, and checks on symbols.
 class HostWriter : public ExprWriter {
@@ -57,9 +61,11 @@ class HostWriter : public ExprWriter {
 
 class RunWriter : public HostWriter {
  public:
-  RunWriter(Code& code, const Program& program, const DeviceCode& device_code, Device device,
-            const WeightOffsets& weights)
+  /// `functions` gets those that the run function calls.
+  RunWriter(Code& code, Code& functions, const Program& program, const DeviceCode& device_code,
+            Device device, const WeightOffsets& weights)
       : HostWriter(code, *program.graph, "call->symbols"),
+        functions_(functions),
         program_(program),
         device_code_(device_code),
         device_(device),
@@ -69,12 +75,12 @@ class RunWriter : public HostWriter {
     for (size_t k = 0; k < main.parameters.size(); ++k) {
       code.line("char* const ", pointer(Value(*main.parameters[k])), " = call->inputs[", k, "];");
     }
-    for (const auto& [buffer, data] : program.weights) {
-      code.line("char* const ", name_of(buffer), " = (char*)call->weights + ", weights.at(buffer),
-                ";");
-    }
+    for (const auto& [buffer, data] : program.weights)
+      addresses_[buffer] = {cat("(char*)call->weights + ", weights.at(buffer))};
+    addresses_[arrival_counters()] = {"(char*)call->arrivals"};
     for (size_t k = 0; k < main.results.size(); ++k)
       pending_outputs_[program.buffers.at(main.results[k])] = k;
+    for (size_t kernel = 0; kernel < program.kernels.size(); ++kernel) write_launcher(kernel);
     write_steps(program.steps);
     // An empty output may have no kernel.
     for (const Value output : main.results) write_output(program.buffers.at(output));
@@ -84,7 +90,19 @@ class RunWriter : public HostWriter {
   size_t workspace_count() const { return workspace_count_; }
 
  private:
-  std::string pointer(Value value) { return name_of(program_.buffers.at(value)); }
+  /// The C types of variables, by name.
+  using Variables = std::map<std::string, std::string>;
+
+  /// Of a buffer that has no variable, as a model may have many thousands of them.
+  struct Address {
+    std::string text;
+    Variables uses;
+  };
+
+  std::string pointer(Value value) {
+    const Buffer* buffer = program_.buffers.at(value);
+    return addresses_.contains(buffer) ? addresses_.at(buffer).text : name_of(buffer);
+  }
 
   std::string bytes(DType type, const Shape& shape) {
     Index fixed = byte_size(type);
@@ -99,7 +117,11 @@ class RunWriter : public HostWriter {
   std::string bytes(Value value) { return bytes(value.dtype(), value.shape()); }
 
   void write_try(const std::string& function, const Texts& arguments) {
-    code().list(cat("TECC_TRY(", function, "("), concatenated(Texts{"call"}, arguments), "));");
+    write_try(code(), function, arguments);
+  }
+
+  static void write_try(Code& code, const std::string& function, const Texts& arguments) {
+    code.list(cat("TECC_TRY(", function, "("), concatenated(Texts{"call"}, arguments), "));");
   }
 
   void write_output(const Buffer* buffer) {
@@ -113,56 +135,143 @@ class RunWriter : public HostWriter {
     write_try("tecc_output", {cat(pending.mapped()), shape, "&" + name_of(buffer)});
   }
 
+  /// Buffers that end at the same place share an entry of `ends`, so repeated layers add none.
   void write_arena(const Arena& arena) {
     const std::string base = new_name("workspace");
     const std::string ends = new_name("ends");
-    const auto highest = [&](const std::vector<size_t>& entries) {
-      std::string text = entries.empty() ? "0" : cat(ends, "[", entries[0], "]");
-      for (size_t k = 1; k < entries.size(); ++k)
-        text = cat("size_max(", text, ", ", ends, "[", entries[k], "])");
-      return text;
+    const auto highest = [&](const std::set<size_t>& entries) {
+      std::string text;
+      for (const size_t entry : entries) {
+        const std::string end = cat(ends, "[", entry, "]");
+        text = text.empty() ? end : cat("size_max(", text, ", ", end, ")");
+      }
+      return text.empty() ? "0" : text;
     };
-    code().line("int64_t ", ends, "[", arena.size(), "];");
-    std::vector<size_t> tops;
-    for (size_t k = 0; k < arena.size(); ++k) {
-      const Buffer* buffer = arena[k].buffer;
+    std::map<Texts, size_t> known_ends;  // by start and size
+    std::vector<Texts> extents;
+    std::vector<size_t> end_entries;  // by placement
+    std::set<size_t> tops;
+    for (const auto& [buffer, lower_placements] : arena) {
+      std::set<size_t> below;
+      for (const size_t lower : lower_placements) below.insert(end_entries[lower]);
       const Shape shape = shapes_.contains(buffer) ? shapes_[buffer] : Shape{buffer->size};
-      code().list(cat(ends, "[", k, "] = end_of("),
-                  {highest(arena[k].below), bytes(buffer->type, shape)}, ");");
-      for (const size_t lower : arena[k].below) std::erase(tops, lower);
-      tops.push_back(k);
+      const Texts extent{highest(below), bytes(buffer->type, shape)};
+      addresses_[buffer] = {cat(base, " + ", extent[0]),
+                            {{base, "char*"}, {ends, "const int64_t*"}}};
+      const auto [known, is_new] = known_ends.emplace(extent, extents.size());
+      end_entries.push_back(known->second);
+      if (!is_new) continue;
+      extents.push_back(extent);
+      for (const size_t lower : below) tops.erase(lower);
+      tops.insert(known->second);
     }
+    code().line("int64_t ", ends, "[", extents.size(), "];");
+    for (size_t k = 0; k < extents.size(); ++k)
+      code().list(cat(ends, "[", k, "] = end_of("), extents[k], ");");
     code().line("char* ", base, ";");
     write_try("tecc_workspace", {cat(workspace_count_++), highest(tops), "0", "&" + base});
-    for (const Placement& placement : arena) {
-      code().line("char* const ", name_of(placement.buffer), " = ", base, " + ",
-                  highest(placement.below), ";");
-    }
   }
 
-  void write_launch(const Launch& launch) {
-    for (const Buffer* buffer : launch.buffers) write_output(buffer);
-    const Kernel& kernel = program_.kernels[launch.kernel];
-    const KernelParameters& parameters = kernel.parameters;
-    Texts values;
-    for (const Buffer* buffer : launch.buffers)
-      values.push_back(
-          cat("{", buffer == arrival_counters() ? "call->arrivals" : name_of(buffer), "}"));
-    for (const Index symbol : parameters.symbols)
-      values.push_back(cat("{.size = ", name_of(symbol), "}"));
-    if (parameters.raises_faults) values.emplace_back("{call->fault}");
+  void write_function(const std::string& name, const Texts& parameters,
+                      const std::function<void()>& body) {
+    functions_.list(cat("static __attribute__((noinline)) int32_t ", name, "("),
+                    concatenated(Texts{"tecc_call* call"}, parameters), ")");
+    functions_.block("", body);
+    functions_.line();
+  }
 
-    Texts arguments{cat(launch_count_++), kernel.name, "arguments"};
-    if (device_ == Device::kCuda) arguments = {arguments[0], "arguments", cat(values.size())};
-    for (const Index size : device_code_.calls[launch.kernel].geometry)
-      arguments.push_back(index(size));
+  /// The symbols that a kernel and its geometry depend on.
+  std::set<std::string> launcher_symbols(size_t kernel) {
+    std::set<std::string> names;
+    for (const Index size : concatenated(program_.kernels[kernel].parameters.symbols,
+                                         device_code_.calls[kernel].geometry)) {
+      for (const Atom* leaf : size.polynomial().leaves) names.insert(name_of(index_of(leaf)));
+    }
+    return names;
+  }
+
+  /// A function that all launches of a kernel share, as its geometry may be a long formula.
+  void write_launcher(size_t number) {
+    const Kernel& kernel = program_.kernels[number];
+    Texts parameters{"size_t launch"};
+    Texts values;
+    for (const Buffer* buffer : kernel.parameters.buffers) {
+      parameters.push_back("void* " + name_of(buffer));
+      values.push_back(cat("{", name_of(buffer), "}"));
+    }
+    for (const std::string& symbol : launcher_symbols(number))
+      parameters.push_back("int64_t " + symbol);
+    for (const Index symbol : kernel.parameters.symbols)
+      values.push_back(cat("{.size = ", name_of(symbol), "}"));
+    if (kernel.parameters.raises_faults) values.emplace_back("{call->fault}");
+
+    Texts arguments{"call", "launch", kernel.name, "arguments"};
+    if (device_ == Device::kCuda) arguments = {"call", "launch", "arguments", cat(values.size())};
+    for (const Index size : device_code_.calls[number].geometry) arguments.push_back(index(size));
+    write_function("launch_" + kernel.name, parameters, [&] {
+      functions_.list("const tecc_argument arguments[] = {", values, "};");
+      functions_.list(cat("return tecc_launch_", device_, "("), arguments, ");");
+    });
+  }
+
+  void write_launch(Code& code, const Launch& launch) {
+    const std::string& kernel = program_.kernels[launch.kernel].name;
+    Texts arguments{cat(launch_count_++)};
+    for (const Buffer* buffer : launch.buffers) arguments.push_back(name_of(buffer));
+    for (const std::string& symbol : launcher_symbols(launch.kernel)) arguments.push_back(symbol);
     Texts nodes;
     for (const std::string& node : launch.nodes) nodes.push_back(c_string(node));
-    code().comment(cat(kernel.name, nodes.empty() ? "" : ": ", join(nodes)));
-    code().block("", [&] {
-      code().list("const tecc_argument arguments[] = {", values, "};");
-      write_try(cat("tecc_launch_", device_), arguments);
+    code.comment(cat(kernel, nodes.empty() ? "" : ": ", join(nodes)));
+    code.block("", [&] {
+      for (const Buffer* buffer : launch.buffers) {
+        if (addresses_.contains(buffer))
+          code.line("char* const ", name_of(buffer), " = ", addresses_.at(buffer).text, ";");
+      }
+      write_try(code, "launch_" + kernel, arguments);
     });
+  }
+
+  Variables variables_used_by(const Launch& launch) {
+    Variables used;
+    for (const Buffer* buffer : launch.buffers) {
+      if (const auto address = addresses_.find(buffer); address != addresses_.end()) {
+        used.insert(address->second.uses.begin(), address->second.uses.end());
+      } else {
+        used[name_of(buffer)] = "char*";
+      }
+    }
+    for (const std::string& symbol : launcher_symbols(launch.kernel)) used[symbol] = "int64_t";
+    return used;
+  }
+
+  void write_part(std::span<const Step> steps) {
+    Variables used;
+    for (const Step& step : steps) used.merge(variables_used_by(*step.launch));
+    Texts parameters;
+    Texts arguments;
+    for (const auto& [name, type] : used) {
+      parameters.push_back(cat(type, " ", name));
+      arguments.push_back(name);
+    }
+    const std::string function = cat("run_from_launch_", launch_count_);
+    write_function(function, parameters, [&] {
+      for (const Step& step : steps) write_launch(functions_, *step.launch);
+      functions_.line("return 0;");
+    });
+    write_try(function, arguments);
+  }
+
+  void write_launches(std::span<const Step> steps) {
+    for (const Step& step : steps) {
+      if (arenas_.contains(&step)) write_arena(arenas_.at(&step));
+      for (const Buffer* buffer : step.launch->buffers) write_output(buffer);
+    }
+    if (launch_count_ + steps.size() <= kMostLaunchesInFunction) {
+      for (const Step& step : steps) write_launch(code(), *step.launch);
+      return;
+    }
+    for (size_t first = 0; first < steps.size(); first += kMostLaunchesInFunction)
+      write_part(steps.subspan(first, std::min(kMostLaunchesInFunction, steps.size() - first)));
   }
 
   void declare_symbols(const Node& node) {
@@ -306,28 +415,36 @@ class RunWriter : public HostWriter {
     }
   }
 
-  void write_steps(const Steps& steps) {
-    for (const Step& step : steps) {
-      if (arenas_.contains(&step)) write_arena(arenas_.at(&step));
-      if (step.launch) {
-        write_launch(*step.launch);
-      } else if (step.node->is("require")) {
-        write_requirement(*step.node);
-      } else if (step.node->is("bind_symbol")) {
-        write_binding(*step.node);
-      } else if (step.node->is("if")) {
-        write_if(step);
-      } else {
-        write_loop(step);
-      }
+  void write_host_step(const Step& step) {
+    if (step.node->is("require")) {
+      write_requirement(*step.node);
+    } else if (step.node->is("bind_symbol")) {
+      write_binding(*step.node);
+    } else if (step.node->is("if")) {
+      write_if(step);
+    } else {
+      write_loop(step);
     }
   }
 
+  void write_steps(const Steps& steps) {
+    auto launches = steps.begin();
+    for (auto step = steps.begin(); step != steps.end(); ++step) {
+      if (step->launch) continue;
+      write_launches({launches, step});
+      write_host_step(*step);
+      launches = step + 1;
+    }
+    write_launches({launches, steps.end()});
+  }
+
+  Code& functions_;
   const Program& program_;
   const DeviceCode& device_code_;
   Device device_;
   std::map<const Step*, Arena> arenas_;
   std::map<const Buffer*, Shape> shapes_;
+  std::map<const Buffer*, Address> addresses_;
   std::map<const Buffer*, size_t> pending_outputs_;
   std::map<Value, size_t> slots_;
   size_t workspace_count_ = 0;
@@ -349,17 +466,24 @@ void write_output_shapes(Code& code, const Program& program) {
 
 void write_launch_costs(Code& code, const Program& program) {
   HostWriter writer(code, *program.graph, "symbols");
-  size_t number = 0;
+  std::map<std::string, size_t> known;
+  Texts distinct_costs;
+  Texts choices;
   for_each_launch(program.steps, [&](const Launch& launch) {
     Index bytes = 0;
     for (const Buffer* buffer : launch.buffers)
       bytes = bytes + buffer->size * byte_size(buffer->type);
-    if (writer.depends_only_on_inputs(bytes) && writer.depends_only_on_inputs(launch.flops)) {
-      code.list(cat("costs[", number, "] = (tecc_cost){"),
-                {writer.index(launch.flops), writer.index(bytes)}, "};");
-    }
-    ++number;
+    std::string cost = "{0, 0}";
+    if (writer.depends_only_on_inputs(bytes) && writer.depends_only_on_inputs(launch.flops))
+      cost = cat("{", writer.index(launch.flops), ", ", writer.index(bytes), "}");
+    const auto [choice, is_new] = known.emplace(cost, distinct_costs.size());
+    if (is_new) distinct_costs.push_back(cost);
+    choices.push_back(cat(choice->second));
   });
+  if (choices.empty()) return;
+  code.list("const tecc_cost distinct[] = {", distinct_costs, "};");
+  code.list("static const int32_t choices[] = {", choices, "};");
+  code.line("for (size_t k = 0; k < ", choices.size(), "; ++k) costs[k] = distinct[choices[k]];");
 }
 
 }  // namespace
@@ -378,9 +502,11 @@ Indices input_symbols(const Graph& graph) {
 size_t write_run_function(Code& code, const Program& program, const DeviceCode& device_code,
                           Device device, const WeightOffsets& weights) {
   size_t workspaces = 0;
-  code.block("static int32_t run(tecc_call* call)", [&] {
-    workspaces = RunWriter(code, program, device_code, device, weights).workspace_count();
+  Code run;
+  run.block("static int32_t run(tecc_call* call)", [&] {
+    workspaces = RunWriter(run, code, program, device_code, device, weights).workspace_count();
   });
+  code.paste(run.text());
   return workspaces;
 }
 

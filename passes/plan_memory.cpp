@@ -1,6 +1,7 @@
 #include "passes/plan_memory.h"
 
 #include <algorithm>
+#include <limits>
 #include <set>
 #include <utility>
 
@@ -13,43 +14,60 @@ struct Lifetime {
   size_t last;
   int64_t bytes = 0;  // typical, like the offset
   int64_t offset = 0;
-
-  bool overlaps(const Lifetime& other) const { return first <= other.last && other.first <= last; }
+  std::optional<size_t> entry;  // in the arena
+  std::vector<const Lifetime*> overlapping;
 };
 
-/// Largest first, each into the lowest gap that holds it.
-void place_at_typical_sizes(std::vector<Lifetime>& lifetimes) {
+/// Takes the lifetimes by rising start, so that only pairs which do overlap are looked at.
+void find_overlaps(std::vector<Lifetime>& lifetimes) {
+  for (auto earlier = lifetimes.begin(); earlier != lifetimes.end(); ++earlier) {
+    for (auto later = earlier + 1; later != lifetimes.end() && later->first <= earlier->last;
+         ++later) {
+      earlier->overlapping.push_back(&*later);
+      later->overlapping.push_back(&*earlier);
+    }
+  }
+}
+
+/// Largest first, each into the lowest gap that holds it. Gives them by rising offset.
+std::vector<Lifetime*> place_at_typical_sizes(std::vector<Lifetime>& lifetimes) {
+  constexpr int64_t kNotPlaced = std::numeric_limits<int64_t>::max();
+  std::vector<Lifetime*> order;
   for (Lifetime& lifetime : lifetimes) {
     lifetime.bytes = std::max<int64_t>(typical_value(lifetime.buffer->size), 1) *
                      byte_size(lifetime.buffer->type);
+    lifetime.offset = kNotPlaced;
+    order.push_back(&lifetime);
   }
-  std::ranges::stable_sort(lifetimes, std::greater(), &Lifetime::bytes);
-  std::vector<Lifetime> placed;  // by rising offset
-  for (Lifetime next : lifetimes) {
-    for (const Lifetime& other : placed) {
-      if (!other.overlaps(next)) continue;
-      if (next.offset + next.bytes <= other.offset) break;
-      next.offset = std::max(next.offset, other.offset + other.bytes);
+  std::ranges::stable_sort(order, std::greater(), &Lifetime::bytes);
+  for (Lifetime* next : order) {
+    std::ranges::sort(next->overlapping, {}, &Lifetime::offset);
+    int64_t offset = 0;
+    for (const Lifetime* other : next->overlapping) {
+      if (offset + next->bytes <= other->offset) break;
+      offset = std::max(offset, other->offset + other->bytes);
     }
-    placed.insert(std::ranges::upper_bound(placed, next.offset, {}, &Lifetime::offset), next);
+    next->offset = offset;
   }
-  lifetimes = std::move(placed);
+  std::ranges::stable_sort(order, {}, &Lifetime::offset);
+  return order;
 }
 
 Arena make_arena(std::vector<Lifetime> lifetimes) {
-  place_at_typical_sizes(lifetimes);
+  find_overlaps(lifetimes);
   Arena arena;
-  for (size_t upper = 0; upper < lifetimes.size(); ++upper) {
-    Placement placement{lifetimes[upper].buffer, {}};
-    for (size_t lower = 0; lower < upper; ++lower) {
-      if (!lifetimes[lower].overlaps(lifetimes[upper])) continue;
-      // What lies below this one needs no mention of its own.
-      std::erase_if(placement.below, [&](size_t entry) {
-        return std::ranges::count(arena[lower].below, entry) != 0;
-      });
-      placement.below.push_back(lower);
+  for (Lifetime* upper : place_at_typical_sizes(lifetimes)) {
+    std::set<size_t> lower_entries;
+    for (const Lifetime* other : upper->overlapping) {
+      if (other->entry) lower_entries.insert(*other->entry);
     }
-    arena.push_back(std::move(placement));
+    std::set<size_t> below = lower_entries;
+    for (const size_t lower : lower_entries) {
+      // What lies below this one needs no mention of its own.
+      for (const size_t entry : arena[lower].below) below.erase(entry);
+    }
+    upper->entry = arena.size();
+    arena.push_back({upper->buffer, {below.begin(), below.end()}});
   }
   return arena;
 }

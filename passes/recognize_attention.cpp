@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "ir/evaluator.h"
 #include "ir/tensor_ops.h"
@@ -15,13 +16,17 @@ constexpr int kMostDepth = 16;
 // Adding any score to a number this low leaves it as it is.
 constexpr double kLowEnoughToHideScores = -1e30;
 
-bool comes_from_product(Value value, const Shape& shape, int depth = kMostDepth) {
-  if (value.shape() != shape || depth == 0) return false;
-  if (is_produced_by(value, "matmul")) return true;
-  return is_produced_by(value, "map") &&
-         std::ranges::any_of(value.producer()->operands, [&](Value operand) {
-           return comes_from_product(operand, shape, depth - 1);
-         });
+bool comes_from_product(Value value, const Shape& shape) {
+  std::set<Value> level{value};
+  for (int depth = 0; depth < kMostDepth; ++depth) {
+    for (const Value source : std::exchange(level, {})) {
+      if (source.shape() != shape) continue;
+      if (is_produced_by(source, "matmul")) return true;
+      if (is_produced_by(source, "map"))
+        level.insert(source.producer()->operands.begin(), source.producer()->operands.end());
+    }
+  }
+  return false;
 }
 
 /// Spells the maps over a matrix of scores as one expression, whose operands are the leaves.
@@ -29,19 +34,11 @@ class Formula {
  public:
   explicit Formula(Shape shape) : shape_(std::move(shape)) {}
 
-  Expr of(Value value) {
-    if (const auto number = uniform_number(value))
-      return literal(compute_type(value.dtype()), *number);
-    if (!is_produced_by(value, "map") || !comes_from_product(value, shape_)) {
-      const auto number = std::ranges::find(leaves_, value) - leaves_.begin();
-      if (number == std::ssize(leaves_)) leaves_.push_back(value);
-      return operand_expr(static_cast<int>(number), compute_type(value.dtype()));
-    }
-    const Node& node = *value.producer();
-    cover(node);
-    return replace_operands(node.attribute<Expr>("body"), [&](int operand, const Indices&) {
-      return of(node.operands[operand]);
-    });
+  /// Ends at `depth`, as a residual stream would lead back through the whole model.
+  Expr of(Value value, int depth = kMostDepth) {
+    Expr& known = spelled_[value];
+    if (!known.exists()) known = spell(value, depth);
+    return known;
   }
 
   /// The formula that `expr` reduces along the keys, if it is such a reduction.
@@ -68,7 +65,22 @@ class Formula {
   const Shape& shape() const { return shape_; }
 
  private:
+  Expr spell(Value value, int depth) {
+    const DType type = compute_type(value.dtype());
+    if (const auto number = uniform_number(value)) return literal(type, *number);
+    if (depth == 0 || !is_produced_by(value, "map") || !comes_from_product(value, shape_)) {
+      leaves_.push_back(value);
+      return operand_expr(static_cast<int>(leaves_.size()) - 1, type);
+    }
+    const Node& node = *value.producer();
+    cover(node);
+    return replace_operands(node.attribute<Expr>("body"), [&](int operand, const Indices&) {
+      return of(node.operands[operand], depth - 1);
+    });
+  }
+
   Shape shape_;
+  std::map<Value, Expr> spelled_;
   Values leaves_;
   std::set<std::string> origins_;
 };
@@ -201,7 +213,7 @@ Graph recognize_attention(const Graph& graph, const FusionOptions& options,
     if (scores->bias.exists()) operands.push_back(build_bias(rewriting, scores->bias, formula));
     const Attributes attributes{{"scale", literal(DType::kF64, scores->scale)},
                                 {"zero_nan_rows", Index(guarded.exists() ? 1 : 0)}};
-    const Values results = builder.append("attention", operands, attributes);
+    Values results = builder.append("attention", operands, attributes);
     if (is_supported(*results[0].producer())) return results;
     builder.set_origin(node.origins, node.results[0].name);
     return builder.append("matmul", rewriting[node.operands], {});
