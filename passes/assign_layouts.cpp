@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "passes/copy_results.h"
+#include "passes/group_joining.h"
 
 namespace tecc {
 namespace {
@@ -15,9 +16,8 @@ std::vector<int> row_major(size_t rank) {
 }
 
 /// Sorts a member's axes by the outermost loop of the kernel that each depends on.
-std::vector<int> order_of_loops(const Group& group, const Member& member) {
-  const std::vector<int> loops =
-      group.plan.result_order.empty() ? row_major(group.variables.size()) : group.plan.result_order;
+std::vector<int> order_of_loops(const Group& group, const Member& member, std::vector<int> loops) {
+  if (loops.empty()) loops = row_major(group.variables.size());
   if (member.position == group.variables) return loops;
   std::vector<size_t> depths;
   for (const Index index : member.position) {
@@ -32,7 +32,35 @@ std::vector<int> order_of_loops(const Group& group, const Member& member) {
   return order;
 }
 
-std::vector<int> order_of_inputs(const Group& group, Value value, const FusedGraph& fused) {
+/// The loops that walk through `input` in its stored order, if the group reads it at a mere
+/// permutation of its variables.
+std::optional<std::vector<int>> loops_through(Value input, const Group& group,
+                                              const FusedGraph& fused) {
+  Indices read_at;
+  Expander expander(fused, [&](Value value, const Place& place) {
+    if (value == input && read_at.empty()) read_at = place.indices;
+    return operand_expr(0, value.dtype());
+  });
+  for (const Member& member : group.members) {
+    if (is_row_reduction(*member.node)) {
+      expander.read(member.node->operands[0], member.operand_position);
+    } else {
+      expander.compute(*member.node, member.position);
+    }
+  }
+  if (!std::ranges::is_permutation(read_at, group.variables)) return std::nullopt;
+  std::vector<int> loops;
+  for (const int axis : fused.storage_orders.at(input)) {
+    int loop = 0;  // axes of size 1 all have the index 0
+    while (group.variables[loop] != read_at[axis] || std::ranges::count(loops, loop) != 0) ++loop;
+    loops.push_back(loop);
+  }
+  return loops;
+}
+
+std::vector<int> order_of_inputs(const Group& group, const Member& member,
+                                 const FusedGraph& fused) {
+  const Value value = member.node->result();
   Value largest;
   const auto size = [](Value input) { return input ? typical_value(product(input.shape())) : -1; };
   for (const Value input : group.inputs) {
@@ -41,7 +69,10 @@ std::vector<int> order_of_inputs(const Group& group, Value value, const FusedGra
       largest = input;
   }
   const auto order = fused.storage_orders.find(largest);
-  return order == fused.storage_orders.end() ? row_major(value.rank()) : order->second;
+  if (order == fused.storage_orders.end()) return row_major(value.rank());
+  // The input may be read through a transpose, as by a norm over channels.
+  const auto loops = loops_through(largest, group, fused);
+  return loops ? order_of_loops(group, member, *loops) : order->second;
 }
 
 }  // namespace
@@ -63,8 +94,8 @@ void assign_layouts(const Graph& graph, FusedGraph& fused) {
       const Value value = member.node->result();
       if (fixed.contains(value)) continue;
       const std::vector<int> order = group.implementation != nullptr
-                                         ? order_of_loops(group, member)
-                                         : order_of_inputs(group, value, fused);
+                                         ? order_of_loops(group, member, group.plan.result_order)
+                                         : order_of_inputs(group, member, fused);
       if (!std::ranges::is_sorted(order)) fused.storage_orders[value] = order;
     }
   }
