@@ -1,0 +1,97 @@
+"""Writes PyTorch models and their data in ONNX's test layout, which `tecc-run --data-set` reads."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import onnx
+import onnxruntime
+import torch
+from numpy.typing import NDArray
+from transformers import DynamicCache
+
+type Axes = dict[int, str]
+type Exporter = Literal["dynamo", "torchscript"]
+type Tensors = tuple[torch.Tensor, ...]
+
+TOKENS: Axes = {0: "batch", 1: "sequence"}
+
+
+class Flattened(torch.nn.Module):  # type: ignore[misc]
+    """Makes `call(model, *tensors)` a module, as the exporters take and give only tensors."""
+
+    def __init__(self, model: torch.nn.Module, call: Callable[..., Tensors]) -> None:
+        super().__init__()
+        self.model = model
+        self._call = call
+
+    def forward(self, *tensors: torch.Tensor) -> Tensors:
+        return self._call(self.model, *tensors)
+
+
+def write_model(
+    folder: Path,
+    module: Flattened,
+    sample: Tensors,
+    inputs: Mapping[str, Axes],
+    outputs: Sequence[str],
+    exporter: Exporter,
+) -> None:
+    """`inputs` names each input's dynamic axes, which must be longer than 1 in `sample`."""
+    if exporter == "dynamo":
+        options: dict[str, Any] = {"dynamo": True, "dynamic_shapes": (tuple(inputs.values()),)}
+    else:
+        options = {"dynamo": False, "dynamic_axes": inputs, "opset_version": 17}
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            module.eval(),
+            sample,
+            folder / "model.onnx",
+            input_names=list(inputs),
+            output_names=list(outputs),
+            verbose=False,
+            **options,
+        )
+
+
+def write_data_sets(folder: Path, calls: Sequence[Sequence[NDArray[Any]]]) -> None:
+    """Writes the inputs of each call, with the outputs that ONNX Runtime gives for them."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+    names = [entry.name for entry in session.get_inputs()]
+    for number, inputs in enumerate(calls):
+        data_set = folder / f"test_data_set_{number}"
+        data_set.mkdir(exist_ok=True)
+        outputs = session.run(None, dict(zip(names, inputs, strict=True)))
+        for role, arrays in ("input", inputs), ("output", outputs):
+            for index, array in enumerate(arrays):
+                tensor = onnx.numpy_helper.from_array(array)
+                onnx.save_tensor(tensor, data_set / f"{role}_{index}.pb")
+
+
+def decode_step(model: Any, *inputs: torch.Tensor) -> Tensors:
+    """A causal language model's logits and new cache. The mask covers past and new tokens."""
+    ids, mask, positions, *past = inputs
+    cache = DynamicCache(config=model.config)
+    for index, layer in enumerate(cache.layers):
+        keys, values = past[2 * index : 2 * index + 2]
+        layer.lazy_initialization(keys, values)
+        layer.keys, layer.values = keys, values
+    result = model(ids, attention_mask=mask, position_ids=positions, past_key_values=cache)
+    return result.logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
+
+
+def decoder_signature(layers: int) -> tuple[dict[str, Axes], list[str]]:
+    """The inputs and outputs of `decode_step`."""
+    parts = [f"{layer}.{kind}" for layer in range(layers) for kind in ("key", "value")]
+    inputs = {
+        "input_ids": TOKENS,
+        "attention_mask": {0: "batch", 1: "total"},
+        "position_ids": TOKENS,
+    }
+    inputs |= {f"past.{part}": {0: "batch", 2: "past"} for part in parts}
+    return inputs, ["logits", *(f"present.{part}" for part in parts)]

@@ -1,0 +1,22 @@
+"""Runs the tools that need PyTorch, and checks the models that they write."""
+
+import os
+
+import pytest
+
+from tests.harness import ROOT, launcher, run, tool
+
+
+def run_with_pytorch(module, *arguments):
+    python = os.environ.get("TECC_PYTORCH_PYTHON")
+    if python is None:
+        pytest.fail("TECC_PYTORCH_PYTHON is not set: use ./dev test --full")
+    return run(python, "-m", module, *arguments, cwd=ROOT).stdout
+
+
+def check_data_sets(model):
+    """Compares the outputs with ONNX Runtime's, at the tolerance of the model's precision."""
+    data_sets = sorted(model.onnx_path.parent.glob("test_data_set_*"))
+    assert len(data_sets) >= 2
+    for data_set in data_sets:
+        run(*launcher(model.target), tool("tecc-run"), model.library, "--data-set", data_set)
