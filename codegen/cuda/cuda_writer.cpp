@@ -7,6 +7,10 @@
 namespace tecc::cuda {
 namespace {
 
+// With this much, shared memory limits the blocks on a multiprocessor. ptxas is then told not to
+// spill registers to make room for more of them.
+constexpr int64_t kLargeSharedBytes = 32 << 10;
+
 class CudaWriter : public KernelWriter {
  public:
   CudaWriter(Code& code, FaultTable& faults) : KernelWriter(code, faults, true) {
@@ -24,7 +28,8 @@ class CudaWriter : public KernelWriter {
 
     code().comment(cat(kernel.comment, "\nGrid: ", c_string(cat(bound.grid)), "\nBlock: ",
                        bound.block, ", with ", shared_.bytes, " bytes of shared memory"));
-    code().line("extern \"C\" __global__ void __launch_bounds__(", product(bound.block), ")");
+    code().line("extern \"C\" __global__ void __launch_bounds__(", product(bound.block),
+                shared_.bytes >= kLargeSharedBytes ? ", 1)" : ")");
     code().list(kernel.name + "(", declare_parameters(kernel, "__restrict__"), ") {");
     code().paste(code().capture([&] { write_body(kernel); }));
     code().line("}");
