@@ -33,8 +33,9 @@ std::string float_literal(DType type, double value) {
 
 std::string constant_text(DType type, Scalar value) {
   if (type == DType::kBool) return value.integer != 0 ? "true" : "false";
-  if (type != compute_type(type))
+  if (type != compute_type(type)) {
     return cat(type, "_from_f32(", float_literal(DType::kF32, value.real), ")");
+  }
   if (is_float(type)) return float_literal(type, value.real);
   if (type == DType::kU64) return cat(static_cast<uint64_t>(value.integer), "ULL");
   if (value.integer == INT64_MIN) return "(-0x7fffffffffffffffLL - 1)";
@@ -148,8 +149,9 @@ bool ExprWriter::is_narrow(Index value) const {
   double total = 0;
   for (const Term& term : value.polynomial().terms) {
     double largest = magnitude(term.coefficient);
-    for (const Atom* factor : term.factors)
+    for (const Atom* factor : term.factors) {
       largest *= std::max({1.0, magnitude(factor->range.min), magnitude(factor->range.max)});
+    }
     total += largest;
   }
   return total < INT32_MAX;
@@ -167,8 +169,9 @@ std::string ExprWriter::index(Index value) {
   if (!narrow_indices_ || is_narrow(value)) return sum(value, narrow_indices_);
   std::vector<Term> small;
   std::vector<Term> large;
-  for (const Term& term : value.polynomial().terms)
+  for (const Term& term : value.polynomial().terms) {
     (is_narrow(sum_of({term})) ? small : large).push_back(term);
+  }
   const Index offset = sum_of(small);
   if (offset.constant() || !is_narrow(offset)) return sum(value, false);
   return cat(sum(sum_of(large), false), " + ", parenthesized(sum(offset, true)));
@@ -214,8 +217,9 @@ std::string ExprWriter::temporary(Expr value, const std::string& text) {
 }
 
 std::string ExprWriter::shared(Expr value) {
-  if (const auto found = temporaries_.find(value.get()); found != temporaries_.end())
+  if (const auto found = temporaries_.find(value.get()); found != temporaries_.end()) {
     return found->second;
+  }
   std::string text = node(value);
   const bool is_simple = value->kind == ExprKind::kConstant ||
                          text.find_first_of("([ ") == std::string::npos ||

@@ -10,8 +10,9 @@ namespace tecc {
 
 TemporaryFolder::TemporaryFolder(const std::filesystem::path& parent) {
   std::string pattern = std::filesystem::absolute(parent / ".tecc-XXXXXX");
-  if (mkdtemp(pattern.data()) == nullptr)
+  if (mkdtemp(pattern.data()) == nullptr) {
     refuse("cannot write to ", parent.string(), ": ", std::strerror(errno));
+  }
   path_ = pattern;
 }
 

@@ -139,8 +139,9 @@ std::string write_embedding(const std::string& symbol, const std::string& path) 
   code.line(
       "#ifdef __x86_64__\n.section .lrodata, \"a\", %progbits\n#else\n.section .rodata\n#endif");
   code.line(".balign ", TECC_ALIGNMENT);
-  for (const char* end : {"_begin", "_end"})
+  for (const char* end : {"_begin", "_end"}) {
     code.line(".globl ", symbol, end, "\n.hidden ", symbol, end);
+  }
   code.line(symbol, "_begin:\n.incbin ", c_string(path), "\n", symbol, "_end:");
   code.line(".byte 0 /* ends the file, if it is text */");
   code.line(".section .note.GNU-stack, \"\", %progbits");

@@ -75,11 +75,13 @@ class RunWriter : public HostWriter {
     for (size_t k = 0; k < main.parameters.size(); ++k) {
       code.line("char* const ", pointer(Value(*main.parameters[k])), " = call->inputs[", k, "];");
     }
-    for (const auto& [buffer, data] : program.weights)
+    for (const auto& [buffer, data] : program.weights) {
       addresses_[buffer] = {cat("(char*)call->weights + ", weights.at(buffer))};
+    }
     addresses_[arrival_counters()] = {"(char*)call->arrivals"};
-    for (size_t k = 0; k < main.results.size(); ++k)
+    for (size_t k = 0; k < main.results.size(); ++k) {
       pending_outputs_[program.buffers.at(main.results[k])] = k;
+    }
     for (size_t kernel = 0; kernel < program.kernels.size(); ++kernel) write_launcher(kernel);
     write_steps(program.steps);
     // An empty output may have no kernel.
@@ -128,8 +130,9 @@ class RunWriter : public HostWriter {
     const auto pending = pending_outputs_.extract(buffer);
     if (pending.empty()) return;
     Texts dims;
-    for (const Index dim : program_.graph->outputs[pending.mapped()].shape)
+    for (const Index dim : program_.graph->outputs[pending.mapped()].shape) {
       dims.push_back(index(dim));
+    }
     const std::string shape = dims.empty() ? "NULL" : cat("(const int64_t[]){", join(dims), "}");
     code().line("void* ", name_of(buffer), ";");
     write_try("tecc_output", {cat(pending.mapped()), shape, "&" + name_of(buffer)});
@@ -166,8 +169,9 @@ class RunWriter : public HostWriter {
       tops.insert(known->second);
     }
     code().line("int64_t ", ends, "[", extents.size(), "];");
-    for (size_t k = 0; k < extents.size(); ++k)
+    for (size_t k = 0; k < extents.size(); ++k) {
       code().list(cat(ends, "[", k, "] = end_of("), extents[k], ");");
+    }
     code().line("char* ", base, ";");
     write_try("tecc_workspace", {cat(workspace_count_++), highest(tops), "0", "&" + base});
   }
@@ -199,10 +203,12 @@ class RunWriter : public HostWriter {
       parameters.push_back("void* " + name_of(buffer));
       values.push_back(cat("{", name_of(buffer), "}"));
     }
-    for (const std::string& symbol : launcher_symbols(number))
+    for (const std::string& symbol : launcher_symbols(number)) {
       parameters.push_back("int64_t " + symbol);
-    for (const Index symbol : kernel.parameters.symbols)
+    }
+    for (const Index symbol : kernel.parameters.symbols) {
       values.push_back(cat("{.size = ", name_of(symbol), "}"));
+    }
     if (kernel.parameters.raises_faults) values.emplace_back("{call->fault}");
 
     Texts arguments{"call", "launch", kernel.name, "arguments"};
@@ -224,8 +230,9 @@ class RunWriter : public HostWriter {
     code.comment(cat(kernel, nodes.empty() ? "" : ": ", join(nodes)));
     code.block("", [&] {
       for (const Buffer* buffer : launch.buffers) {
-        if (addresses_.contains(buffer))
+        if (addresses_.contains(buffer)) {
           code.line("char* const ", name_of(buffer), " = ", addresses_.at(buffer).text, ";");
+        }
       }
       write_try(code, "launch_" + kernel, arguments);
     });
@@ -270,13 +277,15 @@ class RunWriter : public HostWriter {
       for (const Step& step : steps) write_launch(code(), *step.launch);
       return;
     }
-    for (size_t first = 0; first < steps.size(); first += kMostLaunchesInFunction)
+    for (size_t first = 0; first < steps.size(); first += kMostLaunchesInFunction) {
       write_part(steps.subspan(first, std::min(kMostLaunchesInFunction, steps.size() - first)));
+    }
   }
 
   void declare_symbols(const Node& node) {
-    for (const Index symbol : symbols_bound_by(node))
+    for (const Index symbol : symbols_bound_by(node)) {
       code().line("int64_t ", name_of(symbol), " = 0;");
+    }
   }
 
   void write_binding(const Node& node) {
@@ -296,10 +305,12 @@ class RunWriter : public HostWriter {
       code().line("const int64_t ", name_of(symbol), " = ", value, ";");
       // The algebra takes the bounds for granted, so they are compared as text.
       Texts outside;
-      if (symbol.lower_bound() != -kUnbounded)
+      if (symbol.lower_bound() != -kUnbounded) {
         outside.push_back(cat(name_of(symbol), " < ", symbol.lower_bound()));
-      if (symbol.upper_bound() != kUnbounded)
+      }
+      if (symbol.upper_bound() != kUnbounded) {
         outside.push_back(cat(name_of(symbol), " > ", symbol.upper_bound()));
+      }
       if (outside.empty()) continue;
       const std::string subject =
           cat(node.origins.empty() ? "" : cat("node '", node.origins[0], "': "), symbol.name());
@@ -387,8 +398,9 @@ class RunWriter : public HostWriter {
     const Region& body = node.regions[0];
     declare_symbols(node);
     Values carried;
-    for (const auto& parameter : body.parameters)
+    for (const auto& parameter : body.parameters) {
       declare_variable(carried.emplace_back(*parameter));
+    }
     for (size_t k = carried.size(); k < node.results.size(); ++k) {
       declare_variable(node.result(k));
       write_try("tecc_workspace",
@@ -406,8 +418,9 @@ class RunWriter : public HostWriter {
             code().line("if (!", goes_on, ") break;");
           }
           write_steps(step.regions[0]);
-          for (size_t k = carried.size(); k < node.results.size(); ++k)
+          for (size_t k = carried.size(); k < node.results.size(); ++k) {
             write_stacking(node, node.result(k), body.results[k]);
+          }
           write_assignments(node, carried, body.results);
         });
     for (size_t k = 0; k < carried.size(); ++k) {
@@ -471,11 +484,13 @@ void write_launch_costs(Code& code, const Program& program) {
   Texts choices;
   for_each_launch(program.steps, [&](const Launch& launch) {
     Index bytes = 0;
-    for (const Buffer* buffer : launch.buffers)
+    for (const Buffer* buffer : launch.buffers) {
       bytes = bytes + buffer->size * byte_size(buffer->type);
+    }
     std::string cost = "{0, 0}";
-    if (writer.depends_only_on_inputs(bytes) && writer.depends_only_on_inputs(launch.flops))
+    if (writer.depends_only_on_inputs(bytes) && writer.depends_only_on_inputs(launch.flops)) {
       cost = cat("{", writer.index(launch.flops), ", ", writer.index(bytes), "}");
+    }
     const auto [choice, is_new] = known.emplace(cost, distinct_costs.size());
     if (is_new) distinct_costs.push_back(cost);
     choices.push_back(cat(choice->second));

@@ -18,8 +18,9 @@ std::vector<std::string> KernelWriter::declare_parameters(const Kernel& kernel,
     declarations.push_back(cat(written.contains(buffer) ? "" : "const ", c_type(buffer->type), "* ",
                                restrict_keyword, " ", name_of(buffer)));
   }
-  for (const Index symbol : parameters.symbols)
+  for (const Index symbol : parameters.symbols) {
     declarations.push_back("int64_t " + name_of(symbol));
+  }
   if (parameters.raises_faults) declarations.emplace_back("int32_t* fault");
   return declarations;
 }
@@ -44,12 +45,14 @@ void KernelWriter::find_vector_registers(const Block& body) {
     }
   };
   for_each_stmt(body, [&](const Stmt& statement) {
-    if (statement.value.exists())
+    if (statement.value.exists()) {
       note(statement.buffer, statement.index, statement.count, statement.value->lanes);
+    }
   });
   for_each_expr(body, [&](Expr part) {
-    if (part->buffer != nullptr)
+    if (part->buffer != nullptr) {
       note(part->buffer, part->indices[0], part->indices.back(), part->lanes);
+    }
   });
   for (const Buffer* buffer : used_in_part) vector_registers().erase(buffer);
 }
@@ -102,8 +105,9 @@ void KernelWriter::write_if(const Stmt& statement) {
 void KernelWriter::write_statement(const Stmt& statement) {
   switch (statement.kind) {
     case StmtKind::kLoop:
-      if (statement.loop > LoopKind::kUnrolled)
+      if (statement.loop > LoopKind::kUnrolled) {
         refuse("this target has no ", to_string(statement.loop), " loops");
+      }
       return code().block(loop_header(statement.index, "0", index(statement.index.extent())),
                           [&] { write_loop_body(statement); });
     case StmtKind::kIf: return write_if(statement);
@@ -111,8 +115,9 @@ void KernelWriter::write_statement(const Stmt& statement) {
       return code().line("const ", index_type(statement.index), " ", name_of(statement.index),
                          " = ", expr(statement.value), ";");
     case StmtKind::kAllocate:
-      if (statement.buffer->scope != Scope::kRegister)
+      if (statement.buffer->scope != Scope::kRegister) {
         refuse("this target has no memory for ", statement.buffer->name);
+      }
       return write_register(statement.buffer);
     case StmtKind::kStore: return write_store(statement);
     case StmtKind::kAccumulate: return write_store(as_store(statement));

@@ -51,10 +51,12 @@ Expr ConvForm::is_inside(const Indices& input_indices) const {
   Expr inside = boolean(true);
   for (int axis = 0; axis < std::ssize(window_); ++axis) {
     const Index position = input_indices[axis + 2];
-    if (!always_at_most(geometry_.pads_before[axis], 0))
+    if (!always_at_most(geometry_.pads_before[axis], 0)) {
       inside = inside && less_equal(Index(0), position);
-    if (!always_at_most(geometry_.pads_after[axis], 0))
+    }
+    if (!always_at_most(geometry_.pads_after[axis], 0)) {
       inside = inside && less(position, node_->operands[0].dim(axis + 2));
+    }
   }
   return inside;
 }

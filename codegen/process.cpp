@@ -33,8 +33,9 @@ std::string read_all(int file) {
 /// Gives an error number, as posix_spawn does.
 int spawn(const Child& child, const std::filesystem::path& folder, pid_t& id) {
   std::vector<char*> arguments;
-  for (const std::string& word : *child.command)
+  for (const std::string& word : *child.command) {
     arguments.push_back(const_cast<char*>(word.c_str()));
+  }
   arguments.push_back(nullptr);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -91,8 +92,9 @@ std::vector<std::string> run_commands(const std::vector<Command>& commands,
     const Child& child = finished.mapped();
     std::string& output = outputs[child.command - commands.data()];
     output = read_all(child.output);
-    if (status != 0 && failure.empty())
+    if (status != 0 && failure.empty()) {
       failure = cat("'", join(*child.command, " "), "' failed:\n", output.substr(0, kMostShown));
+    }
     close(child.output);
   }
   if (!failure.empty()) refuse(failure);

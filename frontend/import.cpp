@@ -39,8 +39,9 @@ class InputShapes {
     }
     for (const auto& [name, sizes] : options.input_shapes) {
       const auto input = std::ranges::find(inputs, name, &Declaration::name);
-      if (input == inputs.end())
+      if (input == inputs.end()) {
         refuse("there is no input '", name, "'; the inputs are ", input_names);
+      }
       if (std::ranges::any_of(sizes, [](int64_t size) { return size < 0; })) {
         refuse("the input '", name, "' cannot have the shape ", sizes);
       }
@@ -94,8 +95,9 @@ class InputShapes {
 Datum add_input(Builder& builder, const std::string& name, ElementType type, const Shape& shape) {
   if (shape.size() > kMostAxes) refuse("a tensor may have at most ", kMostAxes, " axes");
   const int bits = bits_of(type);
-  if (bits >= 8)
+  if (bits >= 8) {
     return Datum::tensor(builder.add_parameter({type.dtype, shape}, name), type.coding);
+  }
   const Index count = product(shape);
   builder.set_origin({name}, name);
   const Value bytes = builder.add_parameter({DType::kU8, {ceildiv(count, 8 / bits)}}, name);

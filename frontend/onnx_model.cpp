@@ -40,8 +40,9 @@ std::vector<size_t> sorted_places(const OnnxGraph& graph, const Producers& produ
   std::vector<std::pair<size_t, Names>> stack;
   const auto open = [&](size_t place) {
     const OnnxNode& node = graph.nodes[place];
-    if (states[place] == State::kOpen)
+    if (states[place] == State::kOpen) {
       refuse("the graph has a cycle at the node '", node.name, "'");
+    }
     if (states[place] == State::kDone) return;
     states[place] = State::kOpen;
     stack.emplace_back(place, names_read_by(node));

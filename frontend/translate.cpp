@@ -260,8 +260,9 @@ void refuse_unsupported_ops(const OnnxModel& model) {
     for (const OnnxNode& node : graph->nodes) {
       for (const OnnxGraph* subgraph : subgraphs_of(node)) pending.emplace_back(subgraph, opsets);
       if (const OnnxFunction* function = local_function(model, node)) {
-        if (called.insert(function).second)
+        if (called.insert(function).second) {
           pending.emplace_back(&function->body, &function->opsets);
+        }
       } else if (!is_supported(node.domain, node.op, opset_of(model, *opsets, node.domain))) {
         const std::string op = node.domain.empty() ? node.op : cat(node.domain, ".", node.op);
         nodes_by_op[op].push_back(cat("'", node.name, "'"));

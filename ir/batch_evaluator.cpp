@@ -93,8 +93,9 @@ class BatchEvaluator {
     // Points that are masked off may hold anything, so the arithmetic wraps.
     const auto coefficient = static_cast<uint64_t>(term.coefficient);
     const auto add = [&](auto product) {
-      for (size_t k = 0; k < total.size(); ++k)
+      for (size_t k = 0; k < total.size(); ++k) {
         total[k].integer = static_cast<int64_t>(total[k].integer + coefficient * product(k));
+      }
     };
     if (factors.empty()) return add([](size_t) { return 1; });
     if (factors.size() == 1) return add([only = factors[0]](size_t k) { return only[k].integer; });
@@ -190,8 +191,9 @@ class BatchEvaluator {
         accumulate(expr, 0, active, result);
         forget();
         const std::array total{std::as_const(result).data()};
-        if (is_float(expr.type()))
+        if (is_float(expr.type())) {
           apply_function(Fn::kCast, DType::kF64, expr.type(), total, result);
+        }
         return;
       }
       default: internal_error(expr, " belongs in a kernel");
@@ -224,8 +226,9 @@ void fill_coordinates(int64_t first, int64_t stride, int64_t extent, Column& col
 Tensor evaluate_elements(DType dtype, const Indices& axes, Expr body,
                          const std::vector<Tensor>& operands, const Substitution& symbols) {
   std::vector<int64_t> dims;
-  for (const Index axis : axes)
+  for (const Index axis : axes) {
     dims.push_back(axis == 0 ? 1 : substitute(axis.extent(), symbols).value());
+  }
   Tensor result(dtype, dims);
   const int64_t width = std::min(kBatch, result.size());
   const Expr closed_body = symbols.empty() ? body : substitute(body, symbols);
@@ -236,8 +239,9 @@ Tensor evaluate_elements(DType dtype, const Indices& axes, Expr body,
     int64_t stride = result.size();
     for (size_t axis = 0; axis < axes.size(); ++axis) {
       stride /= dims[axis];
-      if (axes[axis] != 0)
+      if (axes[axis] != 0) {
         fill_coordinates(first, stride, dims[axis], evaluator.values_of(axes[axis]));
+      }
     }
     evaluator.forget();
     const std::span values(evaluator.evaluate(closed_body, all));

@@ -85,8 +85,9 @@ Value Builder::symbolic(const TensorType& type, const Exprs& elements) {
   for (const Index dim : type.shape) dims.push_back(dim.value());
   Tensor tensor(type.dtype, dims);
   TECC_ASSERT(tensor.size() == elements.size());
-  for (int64_t k = 0; k < tensor.size(); ++k)
+  for (int64_t k = 0; k < tensor.size(); ++k) {
     tensor.set(k, cast(type.dtype, elements[k])->constant);
+  }
   return constant(tensor);
 }
 

@@ -52,8 +52,9 @@ class Interpreter {
   }
 
   Tensors run_region(const Region& region, const Tensors& arguments) {
-    for (size_t k = 0; k < arguments.size(); ++k)
+    for (size_t k = 0; k < arguments.size(); ++k) {
       tensors_[Value(*region.parameters[k])] = arguments[k];
+    }
     for (const auto& node : region.nodes) {
       const Tensors results = run_node(*node, lookup(node->operands));
       for (size_t k = 0; k < results.size(); ++k) tensors_[node->result(k)] = results[k];
@@ -93,8 +94,9 @@ class Interpreter {
     for (int64_t trip = 0;; ++trip) {
       symbols_[counter] = trip;
       for (size_t k = 0; k < count; ++k) bind_sizes(node, node.result(k).shape(), carried[k]);
-      if (trip >= limit || (node.integer("conditional") != 0 && carried[0].at(0).integer == 0))
+      if (trip >= limit || (node.integer("conditional") != 0 && carried[0].at(0).integer == 0)) {
         break;
+      }
       carried = run_region(node.regions[0], carried);
       for (size_t k = count; k < carried.size(); ++k) {
         bind_sizes(node, trimmed(node.result(k).shape(), 1), carried[k]);
@@ -113,8 +115,9 @@ class Interpreter {
     if (node.is("loop")) return run_loop(node, operands);
     if (node.is("if")) {
       Tensors results = run_region(node.regions[holds(node) ? 0 : 1], {});
-      for (size_t k = 0; k < results.size(); ++k)
+      for (size_t k = 0; k < results.size(); ++k) {
         bind_sizes(node, node.result(k).shape(), results[k]);
+      }
       return results;
     }
     if (node.is("require")) {

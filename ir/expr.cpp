@@ -129,8 +129,9 @@ Expr cast(DType type, Expr value) {
 }
 
 Expr bitcast(DType type, Expr value) {
-  if (byte_size(type) != byte_size(value.type()))
+  if (byte_size(type) != byte_size(value.type())) {
     refuse("cannot bitcast ", value.type(), " to ", type);
+  }
   return conversion(Fn::kBitcast, type, value);
 }
 

@@ -155,8 +155,9 @@ std::optional<Values> fold_structure(Builder& builder, const Node& node) {
 
 std::optional<Exprs> known_elements(Value value) {
   if (is_produced_by(value, "symbolic")) return value.producer()->attribute<Exprs>("elements");
-  if (!is_constant(value) || product(value.shape()).value() > kMostViewElements)
+  if (!is_constant(value) || product(value.shape()).value() > kMostViewElements) {
     return std::nullopt;
+  }
   const Tensor tensor = constant_data(value);
   Exprs elements;
   for (int64_t k = 0; k < tensor.size(); ++k) {

@@ -23,8 +23,9 @@ Block substitute_block(const Block& block, Substitution substitution, BufferMap 
   Block result;
   for (const Stmt& old : block) {
     Stmt copy{.kind = old.kind, .loop = old.loop, .combiner = old.combiner, .buffer = old.buffer};
-    if (old.value.exists())
+    if (old.value.exists()) {
       copy.value = rename_buffers(substitute(old.value, substitution), buffers);
+    }
     if (old.kind == StmtKind::kLoop || old.kind == StmtKind::kLet) {
       substitution[old.index] =
           Index::variable(old.index.name(), substitute(old.index.extent(), substitution));
@@ -38,13 +39,15 @@ Block substitute_block(const Block& block, Substitution substitution, BufferMap 
     copy.count = substitute(old.count, substitution);
     if (old.kind == StmtKind::kIf && copy.value->kind == ExprKind::kConstant) {
       const Block& taken = copy.value == boolean(true) ? old.body : old.otherwise;
-      for (Stmt& inner : substitute_block(taken, substitution, buffers))
+      for (Stmt& inner : substitute_block(taken, substitution, buffers)) {
         result.push_back(std::move(inner));
+      }
       continue;
     }
     if (!old.body.empty()) copy.body = substitute_block(old.body, substitution, buffers);
-    if (!old.otherwise.empty())
+    if (!old.otherwise.empty()) {
       copy.otherwise = substitute_block(old.otherwise, substitution, buffers);
+    }
     result.push_back(std::move(copy));
   }
   return result;

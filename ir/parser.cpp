@@ -67,8 +67,9 @@ class ExprParser {
     in_.list('(', ')', [&] { operands.push_back(index()); });
     for (const AtomKind kind : {AtomKind::kFloorDiv, AtomKind::kMod, AtomKind::kMin, AtomKind::kMax,
                                 AtomKind::kBroadcast}) {
-      if (name == atom_function_name(kind) && operands.size() == 2)
+      if (name == atom_function_name(kind) && operands.size() == 2) {
         return tecc::apply(kind, operands);
+      }
     }
     refuse("'", name, "' is no function of ", operands.size(), " indices");
   }
@@ -122,8 +123,9 @@ class ExprParser {
   Expr of_type(DType type) {
     if (in_.next() == '[') {
       const Indices list = indices();
-      if (list.size() != 1 || !is_signed_integer(type))
+      if (list.size() != 1 || !is_signed_integer(type)) {
         refuse("expected one index of a signed type");
+      }
       return make_expr({.kind = ExprKind::kIndex, .type = type, .indices = list});
     }
     in_.expect('(');
@@ -302,8 +304,9 @@ class GraphParser {
     // Either word may also be the name of a symbol.
     const std::string word = ahead.optional_word();
     if (word == "view" && ahead.next() == '(') return view();
-    if (word == "tensor" && dtype_named(ahead.optional_word()) && ahead.next() == '[')
+    if (word == "tensor" && dtype_named(ahead.optional_word()) && ahead.next() == '[') {
       return tensor();
+    }
     return exprs_.index();
   }
 

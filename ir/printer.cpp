@@ -51,8 +51,9 @@ class GraphPrinter {
   std::string print(const std::shared_ptr<const Tensor>& tensor) const {
     std::vector<std::string> elements;
     if (tensor->size() <= kMostPrintedElements) {
-      for (int64_t k = 0; k < tensor->size(); ++k)
+      for (int64_t k = 0; k < tensor->size(); ++k) {
         elements.push_back(print_scalar(tensor->dtype(), tensor->at(k)));
+      }
     } else {
       elements.push_back(for_identity_ ? cat("@", std::bit_cast<uintptr_t>(tensor->data()))
                                        : "...");

@@ -227,14 +227,18 @@ void apply_function(Fn function, DType operand_type, DType result_type,
   };
   // Packing weights spends its time in these few, so they get loops with no dispatch inside.
   const bool is_f64 = result_type == DType::kF64;
-  if (function == Fn::kSelect)
+  if (function == Fn::kSelect) {
     return fill([&](size_t k) { return a[k].integer != 0 ? operands[1][k] : b[k]; });
-  if (is_f64 && function == Fn::kAdd)
+  }
+  if (is_f64 && function == Fn::kAdd) {
     return fill([&](size_t k) { return Scalar{.real = a[k].real + b[k].real}; });
-  if (is_f64 && function == Fn::kMul)
+  }
+  if (is_f64 && function == Fn::kMul) {
     return fill([&](size_t k) { return Scalar{.real = a[k].real * b[k].real}; });
-  if (is_f64 && function == Fn::kCast && is_float(operand_type))
+  }
+  if (is_f64 && function == Fn::kCast && is_float(operand_type)) {
     return fill([&](size_t k) { return a[k]; });
+  }
   fill([&](size_t k) { return apply_once(function, operand_type, result_type, a[k], b[k]); });
 }
 

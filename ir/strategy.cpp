@@ -21,8 +21,9 @@ void Registry::add(Implementation implementation) {
 std::vector<const Implementation*> Registry::find(std::string_view op, Device device) const {
   std::vector<const Implementation*> found;
   for (const Implementation& implementation : implementations_) {
-    if (implementation.op == op && implementation.device == device)
+    if (implementation.op == op && implementation.device == device) {
       found.push_back(&implementation);
+    }
   }
   std::ranges::stable_sort(found, std::greater(), &Implementation::priority);
   return found;

@@ -13,8 +13,9 @@ std::vector<Output> outputs_of(const Sweeps& sweeps) {
 
 Indices indices_in(const Sweeps& sweeps) {
   Indices uses;
-  for (const Reduction& reduction : sweeps.reductions)
+  for (const Reduction& reduction : sweeps.reductions) {
     uses = concatenated(uses, indices_in(reduction.value));
+  }
   for (const Output& output : outputs_of(sweeps)) {
     uses = concatenated(uses, indices_in(output.value));
     uses.push_back(output.address);
@@ -54,8 +55,9 @@ Substitution unflatten(Index flat, const Indices& variables) {
 }
 
 Sweeps substitute(Sweeps sweeps, const Substitution& substitution) {
-  for (Reduction& reduction : sweeps.reductions)
+  for (Reduction& reduction : sweeps.reductions) {
     reduction.value = substitute(reduction.value, substitution);
+  }
   for (auto* outputs : {&sweeps.row_outputs, &sweeps.element_outputs}) {
     for (Output& output : *outputs) {
       output.address = substitute(output.address, substitution);

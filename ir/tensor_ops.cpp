@@ -49,8 +49,9 @@ Value require_shape(Builder& builder, Value x, const Shape& shape) {
   if (x.shape() == shape) return x;
   const std::string message = cat("a tensor of shape ", x.shape(), " must have the shape ", shape);
   if (x.rank() != shape.size()) refuse(message);
-  for (int axis = 0; axis < x.rank(); ++axis)
+  for (int axis = 0; axis < x.rank(); ++axis) {
     require(builder, equal(x.dim(axis), shape[axis]), message);
+  }
   return builder.view(x, View::strided(shape, dense_strides(x.shape())));
 }
 
@@ -87,8 +88,9 @@ Value reshape(Builder& builder, Value x, const Shape& shape) {
 Value transpose(Builder& builder, Value x, const std::vector<int>& order) {
   std::vector<int> axes(x.rank());
   std::iota(axes.begin(), axes.end(), 0);
-  if (!std::ranges::is_permutation(order, axes))
+  if (!std::ranges::is_permutation(order, axes)) {
     refuse(order, " is no order of ", x.rank(), " axes");
+  }
   const View dense = View::dense(x.shape());
   View view;
   for (const int axis : order) view.dims.push_back(dense.dims[axis]);
@@ -177,8 +179,9 @@ Value map(Builder& builder, DType dtype, const Values& operands,
         operand_expr(static_cast<int>(elements.size()), compute_type(operand.dtype())));
   }
   Values aligned;
-  for (const Value operand : operands)
+  for (const Value operand : operands) {
     aligned.push_back(align_for_broadcast(builder, operand, shape));
+  }
   const Expr result = cast(compute_type(dtype), body(elements));
   return builder.add("map", aligned, {{"dtype", to_string(dtype)}, {"body", result}})[0];
 }

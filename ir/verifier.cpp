@@ -36,8 +36,9 @@ class Verifier {
 
   void check_defined(const Values& values) const {
     for (const Value value : values) {
-      if (!values_.contains(value))
+      if (!values_.contains(value)) {
         refuse("the value '", value.name(), "' is used where it is not defined");
+      }
     }
   }
 
@@ -65,8 +66,9 @@ class Verifier {
     const Indices variables = variables_bound_in(node);
     for (const Index index : indices_in(node)) {
       for (const Atom* leaf : index.polynomial().leaves) {
-        if (!symbols_.contains(leaf) && !mentions_any(index_of(leaf), variables))
+        if (!symbols_.contains(leaf) && !mentions_any(index_of(leaf), variables)) {
           refuse("'", leaf->name, "' has no value here");
+        }
       }
     }
     std::vector<TensorType> types;
@@ -74,8 +76,9 @@ class Verifier {
       types.push_back(result.type);
       values_.emplace(result);
     }
-    if (types != node.op->infer(node))
+    if (types != node.op->infer(node)) {
       refuse("it has the types ", types, ", not ", node.op->infer(node));
+    }
   }
 
   std::set<Value> values_;

@@ -102,8 +102,9 @@ Indices View::source_indices(const Indices& indices, const Shape& source) const 
       kept.emplace_back(0);
     } else if (dims[axis].size() == 1) {
       const auto step = divide_exactly(dims[axis][0].stride, strides[axis]);
-      if (step == Index(1) || step == broadcast_step(source[axis]))
+      if (step == Index(1) || step == broadcast_step(source[axis])) {
         kept.push_back(indices[axis] * *step);
+      }
     }
   }
   return kept.size() == source.size() ? kept : delinearize(address(indices), source);

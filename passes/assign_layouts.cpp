@@ -81,8 +81,9 @@ std::set<Value> values_seen_by_host(const Graph& graph) {
   std::set<Value> values(graph.main.results.begin(), graph.main.results.end());
   for_each_node(graph.main, [&](const Node& node) {
     if (runs_on_host(node)) values.insert(node.operands.begin(), node.operands.end());
-    for (const Region& region : node.regions)
+    for (const Region& region : node.regions) {
       values.insert(region.results.begin(), region.results.end());
+    }
   });
   return values;
 }

@@ -20,8 +20,9 @@ class Storage {
  public:
   Storage(const Graph& graph, const FusedGraph& fused, Program& program)
       : program_(program), types_(fused.storage_types), stored_(values_seen_by_host(graph)) {
-    for (const Group& group : fused.groups)
+    for (const Group& group : fused.groups) {
       stored_.insert(group.inputs.begin(), group.inputs.end());
+    }
   }
 
   bool is_stored(Value value) const { return stored_.contains(value); }
@@ -31,8 +32,9 @@ class Storage {
     if (buffer != nullptr) return buffer;
     const DType type = types_.contains(value) ? types_.at(value) : value.dtype();
     buffer = make_buffer(value.name(), type, Scope::kGlobal, product(value.shape()));
-    if (is_produced_by(value, "constant"))
+    if (is_produced_by(value, "constant")) {
       program_.weights.emplace_back(buffer, tensor_of(*value.producer()));
+    }
     return buffer;
   }
 
@@ -110,8 +112,9 @@ class GroupBuilder : public Ports {
   void out(const Indices& indices, Expr value) override {
     TECC_ASSERT(indices.size() == group_.variables.size());
     Substitution position;
-    for (size_t axis = 0; axis < indices.size(); ++axis)
+    for (size_t axis = 0; axis < indices.size(); ++axis) {
       position[group_.variables[axis]] = indices[axis];
+    }
     for (const Output& output : sweeps_.row_outputs) {
       const Expr element = replace_operands(substitute(output.value, position),
                                             [&](int, const Indices&) { return value; });

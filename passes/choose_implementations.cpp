@@ -57,8 +57,9 @@ void check_wishes_are_met(const Choices& choices, const Registry& registry, cons
       is_met |= choices.at(&node).implementation->name == wanted;
       if (is_met) break;
       for (const Implementation* other : registry.find(node.op->name, target.device)) {
-        if (!other->plan(node, target_for(node, target, options)).empty())
+        if (!other->plan(node, target_for(node, target, options)).empty()) {
           takers.insert(other->name);
+        }
       }
     }
     if (is_met) continue;
@@ -99,8 +100,9 @@ std::vector<Choice> list_choices(const Node& node, const Registry& registry, con
                                  const FusionOptions& options) {
   std::vector<Choice> choices;
   for (const Implementation* implementation : candidates_for(node, registry, target, options)) {
-    for (KernelPlan& plan : implementation->plan(node, target_for(node, target, options)))
+    for (KernelPlan& plan : implementation->plan(node, target_for(node, target, options))) {
       choices.push_back({implementation, std::move(plan)});
+    }
     if (!choices.empty() && is_forced(*implementation, node, options)) break;
   }
   return choices;

@@ -88,8 +88,9 @@ class Fuser {
       return operand_expr(static_cast<int>(number), value.dtype(), {place.address});
     });
     if (choices_.contains(&node)) {
-      for (const Value operand : node.operands)
+      for (const Value operand : node.operands) {
         expander.read(operand, make_variables(operand.shape()));
+      }
     } else {
       const Expr element = expander.compute(node, make_variables(node.result().shape()));
       expansion.cost = cost_of(element);
@@ -118,8 +119,9 @@ class Fuser {
     Group& group = fused_.groups[number];
     if (choices_.contains(&node)) return "it has an implementation of its own";
     if (number < first_open_group_) return "the host function has a step between them";
-    if (auto objection = options_.objection_to(united(group.origins, expansion.origins)))
+    if (auto objection = options_.objection_to(united(group.origins, expansion.origins))) {
       return objection;
+    }
     return try_join(group, node, fused_);
   }
 

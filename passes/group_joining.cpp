@@ -86,8 +86,9 @@ std::optional<std::string> join_reduction(Group& group, const Node& node, const 
   if (!splits_cleanly || (!group.reduced.empty() && group.reduced != reduced)) {
     return "it reduces along other axes";
   }
-  if (std::ranges::any_of(group.members, has_own_loops))
+  if (std::ranges::any_of(group.members, has_own_loops)) {
     return "each sweep would repeat a window's work";
+  }
   group.reduced = reduced;
   group.members.push_back(member);
   return std::nullopt;
@@ -117,8 +118,9 @@ std::optional<std::string> try_join(Group& group, const Node& node, const FusedG
   if (group.implementation != nullptr && !group.plan.takes_epilogue) {
     return cat(group.implementation->name, " takes no epilogue");
   }
-  if (group.implementation != nullptr && is_row_reduction(node))
+  if (group.implementation != nullptr && is_row_reduction(node)) {
     return "a reduction cannot be an epilogue";
+  }
   for (const Indices& position : candidate_positions(node, group)) {
     if (!reads_only_what_is_in_hand(node, position, group, fused)) continue;
     if (is_row_reduction(node)) return join_reduction(group, node, position);

@@ -46,8 +46,9 @@ std::optional<Projection> match_projection(const Node& node, const Users& users)
   }
   Projection projection{&node, &node, {}};
   const auto& readers = users.at(node.result());
-  if (readers.size() == 1 && readers[0] != nullptr)
+  if (readers.size() == 1 && readers[0] != nullptr) {
     projection.bias = bias_added_by(*readers[0], node.result());
+  }
   if (projection.bias) projection.last = readers[0];
   if (!feeds_only_attention(projection.last->result(), users)) return std::nullopt;
   return projection;
@@ -58,8 +59,9 @@ using Family = std::vector<Projection>;
 std::set<std::string> origins_of(const Family& family) {
   std::set<std::string> origins;
   for (const Projection& member : family) {
-    for (const Node* node : {member.product, member.last})
+    for (const Node* node : {member.product, member.last}) {
       origins.insert(node->origins.begin(), node->origins.end());
+    }
   }
   return origins;
 }
@@ -79,8 +81,9 @@ class Merger {
     const Users users = find_users(graph.main);
     std::map<Value, Family> by_operand;
     for (const auto& node : graph.main.nodes) {
-      if (const auto projection = match_projection(*node, users))
+      if (const auto projection = match_projection(*node, users)) {
         by_operand[node->operands[0]].push_back(*projection);
+      }
     }
     for (const auto& [operand, family] : by_operand) {
       const auto origins = origins_of(family);
@@ -100,8 +103,9 @@ class Merger {
     Value& merged = merged_[family[0].product];
     if (!merged) merged = merge(rewriting, family);
     Index first = 0;
-    for (size_t k = 0; family[k].last != &node; ++k)
+    for (size_t k = 0; family[k].last != &node; ++k) {
       first = first + family[k].last->result().dim(-1);
+    }
     return Values{
         slice(rewriting.builder, merged, merged.rank() - 1, first, node.result().dim(-1))};
   }

@@ -75,8 +75,9 @@ std::set<Value> values_needed_exactly(const Graph& graph, const FusedGraph& fuse
   std::set<Value> values = values_seen_by_host(graph);
   const auto is_rounded = [](const auto& port) { return port.second.is_rounded; };
   for (const Group& group : fused.groups) {
-    if (group.implementation == nullptr || std::ranges::any_of(group.plan.inputs, is_rounded))
+    if (group.implementation == nullptr || std::ranges::any_of(group.plan.inputs, is_rounded)) {
       continue;
+    }
     for (const Value operand : group.root().operands) values.insert(strip_views(operand));
   }
   return values;

@@ -77,8 +77,9 @@ class Planner {
   explicit Planner(const Program& program) : program_(program) {
     placed_.insert(arrival_counters());
     for (const auto& [buffer, data] : program.weights) placed_.insert(buffer);
-    for (const Value output : program.graph->main.results)
+    for (const Value output : program.graph->main.results) {
       placed_.insert(program.buffers.at(output));
+    }
     for (const auto& [value, buffer] : program.buffers) {
       if (value.producer() == nullptr || !value.producer()->regions.empty()) placed_.insert(buffer);
     }
@@ -123,8 +124,9 @@ class Planner {
         continue;
       }
       close_arena();
-      for (size_t k = 0; k < step.regions.size(); ++k)
+      for (size_t k = 0; k < step.regions.size(); ++k) {
         plan_region(step.regions[k], step.node->regions[k].results);
+      }
     }
     close_arena();
   }

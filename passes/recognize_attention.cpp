@@ -22,8 +22,9 @@ bool comes_from_product(Value value, const Shape& shape) {
     for (const Value source : std::exchange(level, {})) {
       if (source.shape() != shape) continue;
       if (is_produced_by(source, "matmul")) return true;
-      if (is_produced_by(source, "map"))
+      if (is_produced_by(source, "map")) {
         level.insert(source.producer()->operands.begin(), source.producer()->operands.end());
+      }
     }
   }
   return false;
@@ -54,8 +55,9 @@ class Formula {
   }
 
   const Node* producer_of(Expr expr, std::string_view op) const {
-    if (expr->kind != ExprKind::kOperand || !is_produced_by(leaves_[expr->number], op))
+    if (expr->kind != ExprKind::kOperand || !is_produced_by(leaves_[expr->number], op)) {
       return nullptr;
+    }
     return leaves_[expr->number].producer();
   }
 
@@ -97,8 +99,9 @@ std::optional<Scores> match_scores(Expr expr, const Formula& formula);
 std::optional<Scores> match_masked(Expr expr, const Formula& formula) {
   for (const size_t side : {1, 2}) {
     auto scores = match_scores(expr->operands[side], formula);
-    if (!scores || as_number(expr->operands[3 - side]).value_or(0) > kLowEnoughToHideScores)
+    if (!scores || as_number(expr->operands[3 - side]).value_or(0) > kLowEnoughToHideScores) {
       continue;
+    }
     Exprs choice = expr->operands;
     choice[side] = scores->bias.exists() ? scores->bias : literal(expr.type(), 0);
     scores->bias = call(Fn::kSelect, choice);
@@ -203,8 +206,9 @@ Graph recognize_attention(const Graph& graph, const FusionOptions& options,
     formula.cover(*scores->product);
     const Value queries = strip_factor(scores->product->operands[0], *scores, formula);
     const Value keys = strip_factor(scores->product->operands[1], *scores, formula);
-    if (options.objection_to(formula.origins()) || !std::isfinite(scores->scale))
+    if (options.objection_to(formula.origins()) || !std::isfinite(scores->scale)) {
       return std::nullopt;
+    }
 
     Builder& builder = rewriting.builder;
     builder.set_origin({formula.origins().begin(), formula.origins().end()}, node.results[0].name);

@@ -31,8 +31,9 @@ class Liveness {
     use(region.results);
     for (const auto& node : std::views::reverse(region.nodes)) {
       const auto is_used = [&](Index symbol) { return symbols_.contains(as_atom(symbol)); };
-      if (has_effect(*node) || std::ranges::any_of(symbols_bound_by(*node), is_used))
+      if (has_effect(*node) || std::ranges::any_of(symbols_bound_by(*node), is_used)) {
         nodes_.insert(node.get());
+      }
       if (!is_live(*node)) continue;
       use(node->operands);
       use(indices_in(*node));

@@ -9,8 +9,9 @@ namespace tecc {
 
 std::string tuning_key(const Node& node, const Target& target) {
   std::vector<std::string> operands;
-  for (const Value operand : node.operands)
+  for (const Value operand : node.operands) {
     operands.push_back(cat(is_constant(operand) ? "const " : "", operand.type()));
+  }
   return cat(join(target.archs, ","), " ", target.precision, " ", node.op->name, "(",
              join(operands), ")", print_attributes(node));
 }

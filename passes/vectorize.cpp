@@ -111,8 +111,9 @@ class LoopVectorizer {
 
   void add_lane_by_lane(const Stmt& statement, const Widener& widener) {
     kernel_.loop("lane", widener.count(), [&](Index lane) {
-      for (Stmt& copy : substitute(Block{statement}, {{widener.lane(), lane}}))
+      for (Stmt& copy : substitute(Block{statement}, {{widener.lane(), lane}})) {
         kernel_.add(std::move(copy));
+      }
     });
   }
 
@@ -155,8 +156,9 @@ class LoopVectorizer {
       if (only_moves) return add_lane_by_lane(store, widener);
       return kernel_.add(vector_store(store.buffer, store.index - lane, widener.count(), vector));
     }
-    if (value.type() != DType::kF32 || value->operands.empty())
+    if (value.type() != DType::kF32 || value->operands.empty()) {
       return add_lane_by_lane(store, widener);
+    }
     // The arithmetic is still done on vectors; only the stores are single.
     const Buffer* staged = kernel_.allocate("staged", DType::kF32, Scope::kRegister, lanes_);
     kernel_.add(vector_store(staged, 0, lanes_, widener.widen(value)));
@@ -166,8 +168,9 @@ class LoopVectorizer {
   }
 
   void add_accumulation(const Stmt& total, Widener& widener) {
-    if (stride_of(total.index, widener.lane()) == Index(1))
+    if (stride_of(total.index, widener.lane()) == Index(1)) {
       return add_store(as_store(total), widener);
+    }
     const auto partials = partials_.find(total.buffer);
     if (partials == partials_.end() || partials->second.index != total.index ||
         partials->second.combiner != total.combiner) {

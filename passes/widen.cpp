@@ -15,8 +15,9 @@ std::optional<Index> margin_of(Expr expr) {
   if (expr->kind != ExprKind::kCall || !orders) return std::nullopt;
   const auto a = as_index(expr->operands[0]);
   const auto b = as_index(expr->operands[1]);
-  if (!a || !b || a->lower_bound() == kUnbounded || b->lower_bound() == kUnbounded)
+  if (!a || !b || a->lower_bound() == kUnbounded || b->lower_bound() == kUnbounded) {
     return std::nullopt;
+  }
   return *a - *b - (expr->function == Fn::kLess ? 0 : 1);
 }
 
@@ -100,8 +101,9 @@ Expr Widener::widen_call(Expr expr) {
   const Expr last = expr->operands.back();
   const Fn function = expr->function;
   const bool widens_half = function == Fn::kCast && expr.type() == DType::kF32;
-  if (widens_half && last->kind == ExprKind::kLoad && is_run(last->buffer, last->indices[0]))
+  if (widens_half && last->kind == ExprKind::kLoad && is_run(last->buffer, last->indices[0])) {
     return vector_load(last);
+  }
   if (function == Fn::kCast && last.type() == DType::kBool && expr.type() == DType::kF32) {
     return widen(select(last, literal(DType::kF32, 1), literal(DType::kF32, 0)));
   }

@@ -177,8 +177,9 @@ class AttentionBuilder {
     kernel_.loop("row", rows_, [&](Index row) {
       reduce_into(peaks_, row, Fn::kMax, keys_, [&](Index key) {
         const Index address = row * score_stride_ + key;
-        if (node_.operands.size() > kBias)
+        if (node_.operands.size() > kBias) {
           kernel_.accumulate(scores_, address, Fn::kAdd, in(kBias, first_query_ + row, key));
+        }
         return load(scores_, address);
       });
     });

@@ -64,8 +64,9 @@ PaddedInput copy_with_padding(KernelBuilder& kernel, Ports& ports, const Node& n
   const Buffer* padded = kernel.allocate("padded", DType::kF32, Scope::kGlobal, product(stored));
   const auto address = [=](const Indices& at) {
     Indices place{at[0]};
-    for (size_t axis = 2; axis < at.size(); ++axis)
+    for (size_t axis = 2; axis < at.size(); ++axis) {
       place.push_back(at[axis] + geometry.pads_before[axis - 2]);
+    }
     return linearize(concatenated(place, {at[1]}), stored);
   };
 
@@ -74,8 +75,9 @@ PaddedInput copy_with_padding(KernelBuilder& kernel, Ports& ports, const Node& n
     kernel.loop("x", stored[stored.size() - 2], [&](Index column) {
       Indices at = concatenated(delinearize(line, line_shape), {column});
       at.insert(at.begin() + 1, 0);
-      for (size_t axis = 2; axis < at.size(); ++axis)
+      for (size_t axis = 2; axis < at.size(); ++axis) {
         at[axis] = at[axis] - geometry.pads_before[axis - 2];
+      }
       const auto fill = [&](bool is_inside) {
         kernel.loop("channel", x.dim(1), LoopKind::kVector, [&](Index channel) {
           at[1] = channel;

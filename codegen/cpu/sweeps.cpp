@@ -95,8 +95,9 @@ void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps) {
       });
     }
     store_all(kernel, sweeps.row_outputs, at);
-    if (!sweeps.element_outputs.empty())
+    if (!sweeps.element_outputs.empty()) {
       sweep([&] { store_all(kernel, sweeps.element_outputs, at); });
+    }
   });
 }
 
@@ -126,18 +127,21 @@ class ColumnSweeper {
                     at_ = at;
                     for (const Reduction& reduction : sweeps_.reductions) reduce(reduction);
                     store(sweeps_.row_outputs);
-                    for (const Output& output : sweeps_.element_outputs)
+                    for (const Output& output : sweeps_.element_outputs) {
                       precompute_invariants(output.value);
-                    if (!sweeps_.element_outputs.empty())
+                    }
+                    if (!sweeps_.element_outputs.empty()) {
                       kernel_.loops(rows_, [&] { store(sweeps_.element_outputs); });
+                    }
                   });
   }
 
  private:
   void for_each_column(const std::function<void(Index)>& body) {
     kernel_.loop("column", columns_.size(run_), LoopKind::kVector, [&](Index column) {
-      for (const auto& [variable, value] : unflatten(columns_.first(run_) + column, across_))
+      for (const auto& [variable, value] : unflatten(columns_.first(run_) + column, across_)) {
         at_[variable] = value;
+      }
       body(column);
     });
   }
@@ -238,8 +242,9 @@ bool rows_interleave(const Sweeps& sweeps, const Target& target) {
 
 void lower_sweeps(KernelBuilder& kernel, const Sweeps& sweeps, const Target& target) {
   if (sweeps.inner.empty()) return lower_pointwise(kernel, sweeps);
-  if (sweeps.rows_are_contiguous && !rows_interleave(sweeps, target))
+  if (sweeps.rows_are_contiguous && !rows_interleave(sweeps, target)) {
     return lower_rows(kernel, sweeps);
+  }
   ColumnSweeper(kernel, sweeps, target).lower();
 }
 

@@ -10,8 +10,9 @@ namespace tecc::cuda {
 Accesses loads_in(Expr value) {
   Accesses loads;
   visit(value, [&](Expr part) {
-    if (part->kind == ExprKind::kLoad && part->buffer->scope == Scope::kGlobal)
+    if (part->kind == ExprKind::kLoad && part->buffer->scope == Scope::kGlobal) {
       loads.push_back({part->buffer, part->indices[0]});
+    }
   });
   return loads;
 }
@@ -20,8 +21,9 @@ Accesses accesses_in(const Block& block) {
   Accesses stores;
   Accesses loads;
   for_each_stmt(block, [&](const Stmt& statement) {
-    if (statement.kind == StmtKind::kStore && statement.buffer->scope == Scope::kGlobal)
+    if (statement.kind == StmtKind::kStore && statement.buffer->scope == Scope::kGlobal) {
       stores.push_back({statement.buffer, statement.index});
+    }
     if (statement.value.exists()) loads = concatenated(loads, loads_in(statement.value));
   });
   return concatenated(stores, loads);

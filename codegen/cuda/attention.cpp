@@ -201,8 +201,9 @@ class AttentionBlock {
 KernelPlan plan_with(const Node& node, const AttentionTiling& tiling) {
   KernelPlan plan{
       cat(tiling.arithmetic.name(), ", ", tiling.queries, " queries by ", tiling.keys, " keys")};
-  for (const Operand operand : {kQueries, kKeys, kValues})
+  for (const Operand operand : {kQueries, kKeys, kValues}) {
     plan.inputs[operand].is_rounded = tiling.arithmetic.operands != DType::kF32;
+  }
   plan.build = [&node, tiling](KernelBuilder& kernel, Ports& ports) {
     const Shape heads = trimmed(node.result().shape(), 0, 2);
     const Index tiles = ceildiv(node.result().dim(-2), tiling.queries);
@@ -242,8 +243,9 @@ std::vector<KernelPlan> plan_attention(const Node& node, const Target& target) {
   for (int64_t queries = most_queries; queries >= kQueriesPerWarp; queries /= 2) {
     for (int64_t keys = has_room ? 64 : 32; keys >= 16; keys /= 2) {
       const AttentionTiling tiling{arithmetic, queries, keys, *depth, round_up(*width, 16).value()};
-      if (tiling.shared_bytes() <= shared_bytes_limit(target))
+      if (tiling.shared_bytes() <= shared_bytes_limit(target)) {
         plans.push_back(plan_with(node, tiling));
+      }
     }
   }
   return plans;

@@ -117,8 +117,9 @@ class Binder {
       }
       for (size_t axis = 0; axis < kFirstThreadAxis; ++axis) {
         // Such a write must happen even if the axis's loops are empty.
-        if (!is_bound.at(axis) && is_write_to(statement, Scope::kGlobal))
+        if (!is_bound.at(axis) && is_write_to(statement, Scope::kGlobal)) {
           sizes_[axis] = max(sizes_[axis], 1);
+        }
       }
       measure(statement.body, inside);
       measure(statement.otherwise, inside);
@@ -148,8 +149,9 @@ class Binder {
       return axis == 0 || sizes_[axis].upper_bound() > kMostBlocksInYOrZ;
     };
     Shape folded;
-    for (size_t axis = kFirstThreadAxis; axis-- > 0;)
+    for (size_t axis = kFirstThreadAxis; axis-- > 0;) {
       folded.push_back(is_folded(axis) ? std::exchange(grid[axis], 1) : 1);
+    }
     grid[0] = product(folded);
     const Indices digits = delinearize(define_position("block", 0, grid[0]), folded);
     for (size_t axis = 0; axis < kFirstThreadAxis; ++axis) {

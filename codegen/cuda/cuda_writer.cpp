@@ -44,8 +44,9 @@ class CudaWriter : public KernelWriter {
       return code().line(type, " const ", name_of(statement.buffer), " = (", type,
                          ")(shared_memory + ", shared_.offsets[statement.buffer], ");");
     }
-    if (statement.kind == StmtKind::kLoop && statement.loop == LoopKind::kUnrolled)
+    if (statement.kind == StmtKind::kLoop && statement.loop == LoopKind::kUnrolled) {
       code().line("#pragma unroll");
+    }
     KernelWriter::write_statement(statement);
   }
 

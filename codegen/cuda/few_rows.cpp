@@ -38,8 +38,9 @@ void build_column(KernelBuilder& kernel, Ports& ports, const MatmulForm& form, I
     kernel.store(totals.back(), 0, literal(DType::kF32, 0));
   }
   const auto for_each_row = [&](const std::function<void(Index, const Buffer*)>& body) {
-    for (int64_t row = 0; row < std::ssize(totals); ++row)
+    for (int64_t row = 0; row < std::ssize(totals); ++row) {
       kernel.when(less(Index(row), sizes.rows), [&] { body(row, totals[row]); });
+    }
   };
   const LoopKind kind = steps <= kMostUnrolledSteps ? LoopKind::kUnrolled : LoopKind::kSerial;
   kernel.loop("step", steps, kind, [&](Index step) {

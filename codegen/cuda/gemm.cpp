@@ -86,8 +86,9 @@ class GemmBlock {
     });
     fill_tile(kernel_, team_, b, [&](Index own_column, Index own_k) -> Element {
       const Index column = columns_.first + own_column;
-      if (operands_.packed_b)
+      if (operands_.packed_b) {
         return {boolean(true), operands_.packed_b({batch_, slice, column, own_k})};
+      }
       const Index k = slice * b.depth + own_k;
       return within(operands_.b(batch_, k, column),
                     less(column, sizes_.columns) && less(k, sizes_.depth));

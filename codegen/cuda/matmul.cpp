@@ -169,8 +169,9 @@ std::vector<KernelPlan> plan_matmul(const Node& node, const Target& target) {
     };
   };
   std::vector<KernelPlan> plans;
-  for (const GemmTiling& tiling : rank_tilings(sizes, arithmetic, target))
+  for (const GemmTiling& tiling : rank_tilings(sizes, arithmetic, target)) {
     plans.push_back(plan_gemm(sizes, tiling, is_packed, place, connect));
+  }
   return plans;
 }
 

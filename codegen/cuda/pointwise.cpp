@@ -88,8 +88,9 @@ void lower_transposition(KernelBuilder& kernel, const Sweeps& sweeps,
           kernel.allocate("staged", element.type(), Scope::kShared, kTileSize * kPitch);
     }
     sweep(0, [&](const Substitution& at, Index place) {
-      for (const Expr element : transposition.loads)
+      for (const Expr element : transposition.loads) {
         kernel.store(staged[element.get()], place, substitute(element, at));
+      }
     });
     kernel.barrier();
     sweep(1, [&](const Substitution& at, Index place) {
@@ -107,8 +108,9 @@ void lower_transposition(KernelBuilder& kernel, const Sweeps& sweeps,
 }  // namespace
 
 void lower_pointwise(KernelBuilder& kernel, const Sweeps& sweeps) {
-  if (const auto transposition = find_transposition(sweeps))
+  if (const auto transposition = find_transposition(sweeps)) {
     return lower_transposition(kernel, sweeps, *transposition);
+  }
   const Runs runs = runs_along_memory(sweeps, sweeps.outer);
   kernel.loop("run", runs.count(), LoopKind::kParallel, [&](Index run) {
     runs.for_each_point(kernel, run,

@@ -45,8 +45,9 @@ RowTeam team_along_memory(const Sweeps& sweeps, Index rows) {
 
 RowTeam team_across_memory(const Sweeps& sweeps, Index rows) {
   int64_t rows_per_sector = 1;
-  for (const Access& access : accesses_of(sweeps))
+  for (const Access& access : accesses_of(sweeps)) {
     rows_per_sector = std::max(rows_per_sector, kSectorBytes / byte_size(access.buffer->type));
+  }
   const Runs runs{sweeps.inner};
   const int64_t together =
       power_of_two_near(typical_value(rows) / (2 * kMultiprocessors), rows_per_sector, kWarpSize);
@@ -98,9 +99,10 @@ struct Share {
         kernel.when(equal(member + part, Index(0)),
                     [&] { store_all(kernel, sweeps.row_outputs, {}); });
       }
-      if (!sweeps.element_outputs.empty())
+      if (!sweeps.element_outputs.empty()) {
         sweep(kernel,
               [&](const Substitution& at) { store_all(kernel, sweeps.element_outputs, at); });
+      }
     });
   }
 };
@@ -166,8 +168,9 @@ void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps) {
   const int64_t parts =
       std::min({2 * kMultiprocessors / blocks, team.threads_per_row,
                 typical_value(team.runs.count()) * team.rows_per_block / kRunsPerPart});
-  if (parts >= kLeastParts && blocks < kMultiprocessors / kLeastParts)
+  if (parts >= kLeastParts && blocks < kMultiprocessors / kLeastParts) {
     return lower_long_rows(kernel, sweeps, team, parts);
+  }
   for_each_share(kernel, sweeps, team, 1, [&](const Share& share) {
     for (const Reduction& reduction : share.sweeps.reductions) share.reduce(kernel, reduction);
     share.write_outputs(kernel);

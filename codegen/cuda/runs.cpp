@@ -23,8 +23,9 @@ Runs runs_along_memory(const Sweeps& sweeps, const Indices& variables) {
 
 Accesses accesses_of(const Sweeps& sweeps) {
   Accesses accesses;
-  for (const Reduction& reduction : sweeps.reductions)
+  for (const Reduction& reduction : sweeps.reductions) {
     accesses = concatenated(accesses, loads_in(reduction.value));
+  }
   for (const Output& output : concatenated(sweeps.row_outputs, sweeps.element_outputs)) {
     accesses = concatenated(accesses, loads_in(output.value));
     accesses.push_back({output.buffer, output.address});
@@ -33,8 +34,9 @@ Accesses accesses_of(const Sweeps& sweeps) {
 }
 
 void store_all(KernelBuilder& kernel, const std::vector<Output>& outputs, const Substitution& at) {
-  for (const Output& output : outputs)
+  for (const Output& output : outputs) {
     kernel.store(output.buffer, substitute(output.address, at), substitute(output.value, at));
+  }
 }
 
 }  // namespace tecc::cuda

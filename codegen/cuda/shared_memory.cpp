@@ -38,8 +38,9 @@ std::vector<Lifetime> find_lifetimes(const Block& body) {
 
 int64_t bytes_of(const Buffer* buffer) {
   const int64_t size = buffer->size.upper_bound();
-  if (size > kLargestSize)
+  if (size > kLargestSize) {
     refuse("the shared buffer ", buffer->name, " needs a bounded size, not ", buffer->size);
+  }
   return ceildiv(size * byte_size(buffer->type), kBankRowBytes).value() * kBankRowBytes;
 }
 

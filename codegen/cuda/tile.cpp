@@ -19,8 +19,9 @@ std::optional<Element> as_chunk(const Element& element, Index lane, DType type) 
   if (stored->kind != ExprKind::kLoad || stored.type() != type) return std::nullopt;
   const Index first = stored->indices[0] - lane;
   const Expr exists = Widener(lane, lane.extent()).make_uniform(element.exists);
-  if (mentions(first, lane) || !is_multiple(first, lane.extent()) || mentions(exists, lane))
+  if (mentions(first, lane) || !is_multiple(first, lane.extent()) || mentions(exists, lane)) {
     return std::nullopt;
+  }
   return Element{exists, address_of(stored->buffer, first)};
 }
 

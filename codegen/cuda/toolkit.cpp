@@ -36,8 +36,9 @@ class Nvrtc {
         if (library_ == nullptr) library_ = dlopen((root / folder / name).c_str(), RTLD_LAZY);
       }
     }
-    if (library_ == nullptr)
+    if (library_ == nullptr) {
       refuse("cannot load NVRTC from the CUDA Toolkit at '", root.string(), "'");
+    }
   }
 
 #define TECC_NVRTC(function) find<decltype(function)>(#function)
@@ -108,8 +109,9 @@ void read_resources(const std::string& log, int sm, Binaries& binaries) {
     }
     if (resources == nullptr) continue;
     if (words[k] == "Used") resources->registers = std::stoll(words[k + 1]);
-    if (words[k + 2] == "spill" && words[k + 3].starts_with("stores"))
+    if (words[k + 2] == "spill" && words[k + 3].starts_with("stores")) {
       resources->spill_bytes += std::stoll(words[k]);
+    }
   }
 }
 

@@ -101,8 +101,9 @@ void multiply_sums_in_tf32(KernelBuilder& kernel, Arithmetic arithmetic, const W
                            const WarpSums& a, const Tile& b) {
   const auto gather = [&](const std::string& name, const std::function<Expr(Index, Index)>& value) {
     const Buffer* fragment = allocate_fragments(kernel, name, 1);
-    for (const int64_t part : {0, 1, 2, 3})
+    for (const int64_t part : {0, 1, 2, 3}) {
       kernel.store(fragment, part, bitcast(DType::kU32, value(part % 2, part / 2)));
+    }
     kernel.call("round_to_tf32", {address_of(fragment)});
     return fragment;
   };

@@ -86,8 +86,9 @@ void build_cumulative(const Launches& launches) {
   const auto output = [&](const Indices& at, Expr total) {
     kernel.store(launches.result, linearize(at, shape), total);
   };
-  if (shape[1].upper_bound() <= kPartLength)
+  if (shape[1].upper_bound() <= kPartLength) {
     return total_parts(launches, shape, shape[1], input, nothing, false, output);
+  }
 
   const Shape parts{shape[0], ceildiv(shape[1], kPartLength), shape[2]};
   const Buffer* totals = kernel.allocate("part_totals", type, Scope::kGlobal, product(parts));
@@ -125,8 +126,9 @@ void build_scatter(const Launches& launches) {
     });
   };
   const Shape& updates = launches.node.operands[2].shape();
-  if (launches.node.attribute<std::string>("combiner") == "place")
+  if (launches.node.attribute<std::string>("combiner") == "place") {
     return launches.for_each(updates, update);
+  }
   const Columns columns(launches, shape[2]);
   launches.for_each({shape[0], columns.groups()}, [&](const Indices& task) {
     kernel.loop("step", updates[1], [&](Index step) {

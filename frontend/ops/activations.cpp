@@ -53,8 +53,9 @@ Value import_gelu(const OnnxOp& op) {
 Value import_prelu(const OnnxOp& op) {
   const Value x = op.input(0);
   Value slope = op.input(1);
-  if (op.opset() < 7 && slope.rank() == 1 && x.rank() > 1)
+  if (op.opset() < 7 && slope.rank() == 1 && x.rank() > 1) {
     slope = along_axis(op, slope, 1, x.rank());
+  }
   return map(op, x.dtype(), {x, slope},
              [](const Exprs& in) { return select(is_negative(in[0]), in[0] * in[1], in[0]); });
 }

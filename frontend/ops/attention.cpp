@@ -49,10 +49,12 @@ Values import_attention(const OnnxOp& op) {
   const Value v = append_to_cache(op, op.optional_input(5), heads(2, "kv_num_heads"));
   const Value scores = scaled_scores(op, q, k);
   Value masked = op.has_input(3) ? apply_standard_mask(op, scores, op.input(3)) : scores;
-  if (op.flag("is_causal"))
+  if (op.flag("is_causal")) {
     masked = hide_later_keys(op, masked, op.has_input(4) ? op.input(4).dim(2) : 0, -INFINITY);
-  if (op.has_input(6))
+  }
+  if (op.has_input(6)) {
     masked = mask_scores(op, masked, is_before(op, scores, op.input(6)), -INFINITY);
+  }
   const Value capped = soft_cap(op, masked);
   Value weights = softmax(op, capped, {3});
   if (op.has_input(3) || op.has_input(6)) {
@@ -104,8 +106,9 @@ Value import_microsoft_rotary_embedding(const OnnxOp& op) {
   const Value x = op.input_of_rank(0, 3, 4);
   Value positions = op.input(1);
   // A single number is the position of the first token.
-  if (positions.rank() < 2)
+  if (positions.rank() < 2) {
     positions = map(op, Fn::kAdd, {as_scalar(op, positions), iota(op, x.dim(-2), 1, 2)});
+  }
   const auto table = [&](int input) {
     return gather(op, op.input_of_rank(input, 2), positions, 0);
   };
@@ -135,8 +138,9 @@ Value attend_with_padding(const OnnxOp& op, const Values& qkv, Value mask, Value
   const double penalty = op.number("mask_filter_value", -10000);
   Value scores = add_score_bias(op, scaled_scores(op, qkv[0], qkv[1]), bias);
   if (mask) scores = mask_scores(op, scores, visible_keys(op, scores, mask), penalty);
-  if (op.flag("unidirectional"))
+  if (op.flag("unidirectional")) {
     scores = hide_later_keys(op, scores, scores.dim(3) - scores.dim(2), -FLT_MAX);
+  }
   return merge_heads(
       op, convert(op, weigh_values(op, softmax(op, scores, {3}), qkv[2]), qkv[0].dtype()));
 }
@@ -209,8 +213,9 @@ Value write_cache(const OnnxOp& op, Value given_past, Value x, Value lengths, In
 Values grouped_heads(const OnnxOp& op) {
   const Index heads = positive(op, "num_heads");
   const Index groups = positive(op, "kv_num_heads");
-  if (!op.has_input(1))
+  if (!op.has_input(1)) {
     return split(op, split_heads(op, op.input(0), heads + groups * 2), 1, {heads, groups, groups});
+  }
   return {split_heads(op, op.input(0), heads), split_heads(op, op.input(1), groups),
           split_heads(op, op.input(2), groups)};
 }
@@ -242,12 +247,14 @@ Values import_group_query_attention(const OnnxOp& op) {
     const auto table = [&](int input) {
       return gather(op, op.input_of_rank(input, 2), positions, 0);
     };
-    for (const int k : {0, 1})
+    for (const int k : {0, 1}) {
       qkv[k] = rotate_heads(op, qkv[k], table(7), table(8), are_neighbours);
+    }
   }
   const Index size = max(total, op.has_input(3) ? op.input(3).dim(2) : 0);
-  for (const int k : {1, 2})
+  for (const int k : {1, 2}) {
     qkv[k] = write_cache(op, op.optional_input(2 + k), qkv[k], lengths, size);
+  }
 
   Value scores = soft_cap(op, scaled_scores(op, qkv[0], slice(op, qkv[1], 2, 0, total)));
   scores = add_score_bias(op, scores, op.optional_input(10));

@@ -216,8 +216,9 @@ Value pad(Builder& builder, Value x, const Indices& before, const Indices& after
   }
   const auto only_drops = [](Index count) { return always_at_most(count, 0); };
   if (std::ranges::all_of(concatenated(before, after), only_drops)) {
-    for (int axis = 0; axis < x.rank(); ++axis)
+    for (int axis = 0; axis < x.rank(); ++axis) {
       x = slice(builder, x, axis, -before[axis], shape[axis]);
+    }
     return x;
   }
   const auto known_fill = fill ? known_elements(fill) : Exprs{literal(compute_type(x.dtype()), 0)};

@@ -34,8 +34,9 @@ Data repeat(const OnnxOp& op, Index limit, Value starts, const Data& initial,
   const bool has_list = std::ranges::count(used, Datum::Kind::kList, &Datum::kind) != 0;
   if (has_list || std::ranges::all_of(used, is_known)) {
     const int64_t most_trips = kMostUnrolledNodes / (std::ssize(graph.nodes) + 10);
-    if (auto results = unroll_loop(op, limit, starts, initial, body, most_trips))
+    if (auto results = unroll_loop(op, limit, starts, initial, body, most_trips)) {
       return *std::move(results);
+    }
   }
   return build_loop(op, limit, starts, initial, body);
 }
@@ -45,8 +46,9 @@ Trip as_trip(const Data& outputs, int first, size_t carried) {
   if (outputs.size() < first + carried) refuse("the body has too few outputs");
   Trip trip{{outputs.begin() + first, outputs.begin() + first + static_cast<int>(carried)}};
   for (size_t k = first + carried; k < outputs.size(); ++k) {
-    if (outputs[k].coding != Coding::kNone)
+    if (outputs[k].coding != Coding::kNone) {
       refuse("slices of ", outputs[k].type(), " are not supported");
+    }
     trip.slices.push_back(outputs[k].as_tensor());
   }
   return trip;
@@ -123,8 +125,9 @@ Data scan_batch(const OnnxOp& op) {
 
 Data import_scan(const OnnxOp& op) {
   for (int input = 0; input < op.input_count(); ++input) {
-    if (op.datum(input).coding != Coding::kNone)
+    if (op.datum(input).coding != Coding::kNone) {
       refuse("a Scan of ", op.datum(input).type(), " is not supported");
+    }
   }
   return op.opset() < 9 ? scan_batch(op) : scan(op, op.inputs());
 }

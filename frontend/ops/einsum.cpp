@@ -59,8 +59,9 @@ class Einsum {
     output_ = arrow == std::string::npos ? ellipsis_labels(ellipsis_rank) + those(all, is_free)
                                          : parse_term(equation.substr(arrow + 2), ellipsis_rank);
     for (const char label : output_) {
-      if (!has(all, label) || std::ranges::count(output_, label) > 1)
+      if (!has(all, label) || std::ranges::count(output_, label) > 1) {
         refuse("the equation's output is invalid");
+      }
     }
   }
 
@@ -68,8 +69,9 @@ class Einsum {
     Labelled total = distinct_axes(operands_[0]);
     for (size_t next = 1; next < operands_.size(); ++next) {
       Labels needed = output_;
-      for (size_t later = next + 1; later < operands_.size(); ++later)
+      for (size_t later = next + 1; later < operands_.size(); ++later) {
         needed += operands_[later].labels;
+      }
       total = contract(total, distinct_axes(operands_[next]), needed);
     }
     return arrange(total, output_, shape_of(output_));
@@ -78,15 +80,17 @@ class Einsum {
  private:
   void parse_inputs(const std::string& text) {
     const Values inputs = op_.inputs();
-    if (std::ranges::count(text, ',') + 1 != std::ssize(inputs))
+    if (std::ranges::count(text, ',') + 1 != std::ssize(inputs)) {
       refuse("the equation needs a term for each input");
+    }
     size_t start = 0;
     for (const Value x : inputs) {
       const std::string term = text.substr(start, text.find(',', start) - start);
       start += term.size() + 1;
       const Labels labels = parse_term(term, std::max<int64_t>(x.rank() + 3 - std::ssize(term), 0));
-      if (labels.size() != x.rank())
+      if (labels.size() != x.rank()) {
         refuse("the term '", term, "' does not fit ", x.rank(), " axes");
+      }
       for (int axis = 0; axis < x.rank(); ++axis) note_size(labels[axis], x.dim(axis));
       operands_.push_back({x, labels});
     }

@@ -14,8 +14,9 @@ Value import_gather_elements(const OnnxOp& op) {
   const Value positions = op.input_of_rank(1, x.rank());
   const int axis = checked_axis(op.integer("axis"), x.rank());
   for (int other = 0; other < x.rank(); ++other) {
-    if (other != axis)
+    if (other != axis) {
       require(op, less_equal(positions.dim(other), x.dim(other)), index_message(op));
+    }
   }
   return compute(op, {x.dtype(), positions.shape()}, [&](const Indices& at, const Reader& read) {
     return with_position(read(positions, at), x.dim(axis), index_message(op),
@@ -27,8 +28,9 @@ Value import_gather_nd(const OnnxOp& op) {
   const Value x = op.input(0);
   const Value tuples = op.input_of_rank(1, 1, kMostAxes);
   const int batch = checked_axis(op.integer("batch_dims", 0), tuples.rank());
-  if (tuples.dim(-1).value() > x.rank() - batch)
+  if (tuples.dim(-1).value() > x.rank() - batch) {
     refuse("an index has more entries than there are axes");
+  }
   const int depth = batch + static_cast<int>(tuples.dim(-1).value());
   for (int axis = 0; axis < batch; ++axis) {
     require(op, equal(tuples.dim(axis), x.dim(axis)), "the batch sizes of GatherND differ");

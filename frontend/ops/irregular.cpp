@@ -20,8 +20,9 @@ Value cumulative(Builder& builder, Fn combiner, Value x, int axis) {
 Value scatter(Builder& builder, const std::string& combiner, Value x, Value places, Value updates,
               int axis) {
   Values operands;
-  for (const Value operand : {x, places, updates})
+  for (const Value operand : {x, places, updates}) {
     operands.push_back(around_axis(builder, operand, axis));
+  }
   return reshape(builder, builder.add("scatter", operands, {{"combiner", combiner}})[0], x.shape());
 }
 

@@ -118,8 +118,9 @@ class LoopBuilder {
     builder_.begin_region();
     if (starts_) builder_.add_parameter({DType::kBool, {}}, "goes_on");
     Values parameters;
-    for (const TensorType& type : types_)
+    for (const TensorType& type : types_) {
       parameters.push_back(builder_.add_parameter(type, "carried"));
+    }
     const Trip trip = body_(counter_, with_parts(initial_, parameters));
     const Data next = with_stacks(builder_, trip.carried, stacks_);
     const Values condition = starts_ ? Values{as_scalar(builder_, trip.goes_on)} : Values{};
@@ -149,8 +150,9 @@ class LoopBuilder {
                ", of another type or rank");
       }
       for (int axis = 0; axis < next[k].rank(); ++axis) {
-        if (shape[axis] != next[k].dim(axis) && !mentions_any(shape[axis], binds_))
+        if (shape[axis] != next[k].dim(axis) && !mentions_any(shape[axis], binds_)) {
           shape[axis] = new_size(binds_);
+        }
       }
     }
     return binds_.size() != before;
@@ -160,8 +162,9 @@ class LoopBuilder {
     const Indices local = concatenated(binds_, symbols_bound_in(region));
     Shape shapes;
     for (const Value part : slices) {
-      for (const Index size : part.shape())
+      for (const Index size : part.shape()) {
         shapes.push_back(mentions_any(size, local) ? new_size(binds_) : size);
+      }
     }
     const Values condition = starts_ ? Values{as_scalar(builder_, starts_)} : Values{};
     const Attributes attributes{{"counter", counter_},
@@ -173,8 +176,9 @@ class LoopBuilder {
                                     {std::move(region)});
     const Values results = trimmed(all, static_cast<int>(condition.size()));
     Data data = with_parts(initial_, results);
-    for (const Value stacked : trimmed(results, static_cast<int>(types_.size())))
+    for (const Value stacked : trimmed(results, static_cast<int>(types_.size()))) {
       data.push_back(Datum::tensor(stacked));
+    }
     return data;
   }
 
@@ -221,8 +225,9 @@ std::optional<Data> unroll_loop(Builder& builder, Index limit, Value starts, con
     slices.resize(trip.slices.size());
     for (size_t k = 0; k < slices.size(); ++k) slices[k].push_back(trip.slices[k]);
   }
-  for (const Values& parts : slices)
+  for (const Values& parts : slices) {
     trip.carried.push_back(Datum::tensor(stack(builder, parts, 0)));
+  }
   return trip.carried;
 }
 
@@ -252,8 +257,9 @@ Data build_if(Builder& builder, Expr condition, const std::function<Data(bool)>&
   for (size_t k = 0; k < yes.region.results.size(); ++k) {
     const Value a = yes.region.results[k];
     const Value b = no.region.results[k];
-    for (int axis = 0; axis < a.rank(); ++axis)
+    for (int axis = 0; axis < a.rank(); ++axis) {
       shapes.push_back(a.dim(axis) == b.dim(axis) ? a.dim(axis) : new_size(binds));
+    }
   }
   const Attributes attributes{{"condition", condition}, {"shapes", shapes}, {"binds", binds}};
   return with_parts(yes.data, builder.add("if", {}, attributes, {yes.region, no.region}));

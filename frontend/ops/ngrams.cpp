@@ -31,8 +31,9 @@ Value count_pool(const OnnxOp& op, Value tokens) {
   const Integers words = op.integers("pool_int64s");
   const Value pool = integer_vector(op, {words.begin(), words.end()});
   const Integers starts = concatenated(op.integers("ngram_counts"), {std::ssize(words)});
-  if (!std::ranges::is_sorted(starts) || starts[0] < 0)
+  if (!std::ranges::is_sorted(starts) || starts[0] < 0) {
     refuse("'ngram_counts' does not fit the pool");
+  }
   Values counts{zeros(op, DType::kF32, {tokens.dim(0), 0})};
   for (int64_t length = 1; length < std::ssize(starts); ++length) {
     const int64_t size = starts[length] - starts[length - 1];
@@ -51,8 +52,9 @@ Value import_tf_idf(const OnnxOp& op) {
   const Value x = op.input_of_rank(0, 1, 2);
   const Value counts = count_pool(op, with_rank(op, convert(op, x, DType::kI64), 2));
   const Integers columns = op.integers("ngram_indexes");
-  if (columns.empty() || std::ranges::min(columns) < 0 || std::ranges::max(columns) > INT32_MAX)
+  if (columns.empty() || std::ranges::min(columns) < 0 || std::ranges::max(columns) > INT32_MAX) {
     refuse("'ngram_indexes' is invalid");
+  }
   const Index width = std::ranges::max(columns) + 1;
   const Value places =
       broadcast_to(op, integer_vector(op, {columns.begin(), columns.end()}), counts.shape());

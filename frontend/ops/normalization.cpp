@@ -89,8 +89,9 @@ Values import_embed_layer_norm(const OnnxOp& op) {
   Value total = map(op, Fn::kAdd,
                     {gather(op, op.input_of_rank(2, 2), ids, 0),
                      gather(op, op.input_of_rank(3, 2), positions, 0)});
-  if (op.has_input(1))
+  if (op.has_input(1)) {
     total = add_bias(op, total, gather(op, op.input_of_rank(4, 2), op.input(1), 0));
+  }
   const RowNorm norm =
       normalize(op, total, {2}, op.number("epsilon", 1e-12), op.input(5), op.input(6));
   if (!op.has_input(7)) return {norm.result, zeros(op, DType::kI32, {ids.dim(0)}), total};

@@ -24,8 +24,9 @@ Value parameter_for_input(const OnnxOp& op, int input) {
   const Value parameter = op.input(input);
   if (product(parameter.shape()) == 1) return as_scalar(op, parameter);
   const int axis = checked_axis(op.integer("axis", 1), x.rank());
-  if (op.integer("block_size", 0) == 0)
+  if (op.integer("block_size", 0) == 0) {
     return broadcast_along(op, along_axis(op, parameter, axis, x.rank()), x.shape());
+  }
   const Value blocks = op.input_of_rank(input, x.rank());
   return require_shape(op, spread_blocks(op, blocks, axis, positive(op, "block_size"), x.dim(axis)),
                        x.shape());
@@ -34,8 +35,9 @@ Value parameter_for_input(const OnnxOp& op, int input) {
 /// A number that is scaled already, as an element of `type`.
 Expr quantize(ElementType type, Expr number, Expr zero_point, const Rounding& rounding = {}) {
   const Expr offset = cast(number.type(), zero_point);
-  if (!is_integer(type))
+  if (!is_integer(type)) {
     return encode(type, as_number(offset) == 0 ? number : number + offset, rounding);
+  }
   const Interval range = range_of(type);
   return encode(type, clamp(round(number) + offset, static_cast<double>(range.min),
                             static_cast<double>(range.max)));

@@ -41,8 +41,9 @@ Value uniform(const OnnxOp& op, const Shape& shape, int stream = 0) {
 }
 
 TensorType drawn_type(const OnnxOp& op) {
-  if (op.has_input(0))
+  if (op.has_input(0)) {
     return {op.has("dtype") ? plain_type(op, "dtype") : op.input(0).dtype(), op.input(0).shape()};
+  }
   const Integers dims = op.integers("shape");
   return {plain_type(op, "dtype"), {dims.begin(), dims.end()}};
 }

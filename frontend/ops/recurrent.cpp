@@ -31,14 +31,18 @@ Activation activation_named(std::string name, Parameters& alphas, Parameters& be
   if (name == "tanh") return [](Expr x) { return tanh(x); };
   if (name == "elu") return [a = alphas.next(1)](Expr x) { return elu(x, a); };
   if (name == "leakyrelu") return [a = alphas.next(0.01)](Expr x) { return leaky_relu(x, a); };
-  if (name == "thresholdedrelu")
+  if (name == "thresholdedrelu") {
     return [a = alphas.next(1)](Expr x) { return thresholded_relu(x, a); };
-  if (name == "affine")
+  }
+  if (name == "affine") {
     return [a = alphas.next(1), b = betas.next(0)](Expr x) { return x * a + b; };
-  if (name == "scaledtanh")
+  }
+  if (name == "scaledtanh") {
     return [a = alphas.next(1), b = betas.next(1)](Expr x) { return tanh(x * b) * a; };
-  if (name == "hardsigmoid")
+  }
+  if (name == "hardsigmoid") {
     return [a = alphas.next(0.2), b = betas.next(0.5)](Expr x) { return hard_sigmoid(x, a, b); };
+  }
   refuse("'", name, "' is no activation of a recurrent layer");
 }
 
@@ -134,8 +138,9 @@ class Recurrence {
     }
     const bool is_batch_first = op_.flag("layout");
     Values outputs{move_axis(op_, stack(op_, by_output[0], 1), 2, is_batch_first ? 0 : 2)};
-    for (const Values& states : trimmed(by_output, 1))
+    for (const Values& states : trimmed(by_output, 1)) {
       outputs.push_back(stack(op_, states, is_batch_first ? 1 : 0));
+    }
     for (Value& output : outputs) output = convert(op_, output, op_.input(0).dtype());
     return outputs;
   }
@@ -156,8 +161,9 @@ class Recurrence {
     Parameters betas(op_.numbers("activation_beta"));
     const size_t count = cell_.default_activations.size();
     std::vector<Activation> all;
-    for (size_t k = 0; k < count * (direction + 1); ++k)
+    for (size_t k = 0; k < count * (direction + 1); ++k) {
       all.push_back(activation_named(names.at(k), alphas, betas));
+    }
     return trimmed(all, static_cast<int>(count) * direction);
   }
 
@@ -206,8 +212,9 @@ class Recurrence {
           for (const Datum& datum : carried) state.push_back(datum.value);
           const Values next = cell_.step(layer, pick(op_, projected, 0, time), state);
           Trip trip{{}, {while_active(time, next[0], zeros(op_, projected.dtype(), {}))}};
-          for (size_t k = 0; k < next.size(); ++k)
+          for (size_t k = 0; k < next.size(); ++k) {
             trip.carried.push_back(Datum::tensor(while_active(time, next[k], state[k])));
+          }
           return trip;
         });
     Values outputs{backwards ? flip(op_, results.back().value, 0) : results.back().value};

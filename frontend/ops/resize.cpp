@@ -159,8 +159,9 @@ class Resize {
     if (transform_ == "asymmetric") return real(at) / scale;
     if (transform_ == "tf_half_pixel_for_nn") return (real(at) + 0.5) / scale;
     const Expr centred = (real(at) + 0.5) / scale - 0.5;
-    if (transform_ == "half_pixel_symmetric")
+    if (transform_ == "half_pixel_symmetric") {
       return centred + (real(axis.from) - real(axis.to) / scale) * 0.5;
+    }
     return transform_ == "pytorch_half_pixel" ? select(is_single, like(centred, 0), centred)
                                               : centred;
   }
@@ -241,8 +242,9 @@ class Resize {
     };
     Expr value = along_each_axis(static_cast<int>(axes_.size()), along, [&](const Indices& chosen) {
       Indices source = at;
-      for (size_t k = 0; k < axes_.size(); ++k)
+      for (size_t k = 0; k < axes_.size(); ++k) {
         source[axes_[k].number] = min(max(chosen[k], 0), axes_[k].from - 1);
+      }
       return blends ? cast(real_type(), read(x_, source)) : read(x_, source);
     });
     if (blends && !is_float(x_.dtype())) value = round(value);

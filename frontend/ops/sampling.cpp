@@ -44,8 +44,9 @@ Value import_grid_sample(const OnnxOp& op) {
       const Expr size = cast(unit.type(), x.dim(axis + 2));
       const Expr position = aligns ? unit / 2 * (size - 1) : (unit * size - 1) / 2;
       if (mode.ends_with("linear")) return sample_linearly(position, sample);
-      if (mode == "nearest")
+      if (mode == "nearest") {
         return with_floor(round(position), [&](Index whole, Expr) { return sample(whole); });
+      }
       return with_floor(position, [&](Index whole, Expr fraction) {
         return interpolate_cubically(whole, fraction, -0.75, sample);
       });

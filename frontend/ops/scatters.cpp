@@ -26,8 +26,9 @@ Value import_scatter_elements(const OnnxOp& op) {
   const Value updates = require_shape(op, op.input(2), positions.shape());
   const int axis = checked_axis(op.integer("axis"), x.rank());
   for (int other = 0; other < x.rank(); ++other) {
-    if (other != axis)
+    if (other != axis) {
       require(op, less_equal(positions.dim(other), x.dim(other)), index_message(op));
+    }
   }
   const bool is_aligned = erased(positions.shape(), axis) == erased(x.shape(), axis);
   const Value places =

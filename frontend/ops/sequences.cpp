@@ -92,8 +92,9 @@ Datum import_sequence_insert(const OnnxOp& op) {
 Datum import_sequence_erase(const OnnxOp& op) {
   Datum sequence = sequence_input(op);
   const Index place = position_operand(op, 1, length_of(sequence));
-  if (!is_list(sequence) || !place.constant())
+  if (!is_list(sequence) || !place.constant()) {
     return splice(op, as_stack(op, sequence), place, place + 1, {});
+  }
   sequence.items.erase(sequence.items.begin() + place.value());
   return sequence;
 }
@@ -119,8 +120,9 @@ Datum import_split_to_sequence(const OnnxOp& op) {
   const Value x = op.input(0);
   const int axis = checked_axis(op.integer("axis"), x.rank());
   const Value sizes = op.optional_input(1);
-  if (sizes && sizes.rank() != 0)
+  if (sizes && sizes.rank() != 0) {
     return Datum::list(split(op, x, axis, sizes_of(op, sizes, "split")));
+  }
   const Index chunk = sizes ? integer_of(op, sizes, "split", 1) : 1;
   const Index count = ceildiv(x.dim(axis), chunk);
   const bool drops_axis = !sizes && !op.flag("keepdims");
@@ -144,9 +146,10 @@ Data import_sequence_map(const OnnxOp& op) {
     Data arguments;
     for (int input = 0; input < op.input_count(); ++input) {
       const Datum& given = op.datum(input);
-      if (given.is_sequence())
+      if (given.is_sequence()) {
         require(op, equal(length_of(given), length),
                 "the sequences of a SequenceMap differ in length");
+      }
       arguments.push_back(given.is_sequence() ? Datum::tensor(element_of(op, given, place))
                                               : given);
     }

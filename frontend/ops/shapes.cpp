@@ -138,8 +138,9 @@ Value import_expand(const OnnxOp& op) {
 Value import_tile(const OnnxOp& op) {
   const Value x = op.input(0);
   const Shape repeats = sizes_of(op, op.input(1), "repeats");
-  if (op.opset() < 6 || repeats.size() != x.rank())
+  if (op.opset() < 6 || repeats.size() != x.rank()) {
     refuse("'repeats' needs an entry for each axis");
+  }
   View view = View::dense(x.shape());
   for (int axis = 0; axis < x.rank(); ++axis) {
     auto& factors = view.dims[axis];

@@ -63,8 +63,9 @@ Value transform(Builder& builder, Value x, Index bins, int sign) {
   const Index length = x.dim(1);
   if (const int64_t known = length.constant().value_or(0); known > kLongestDirect) {
     const int64_t factor = largest_factor_up_to_root(known);
-    if (factor > 1)
+    if (factor > 1) {
       return slice(builder, transform_in_two_steps(builder, x, factor, sign), 1, 0, bins);
+    }
   }
   const Value roots = roots_of_unity(builder, x.dtype(), length, sign);
   const Value matrix = compute(builder, {x.dtype(), {length, x.dim(2), bins, 2}},
@@ -135,8 +136,9 @@ Value import_stft(const OnnxOp& op) {
   const Index parts = x.dim(2);
   Value frames = op.builder().view(x, View::strided({x.dim(0), count, length, parts},
                                                     {x.dim(1) * parts, step * parts, parts, 1}));
-  if (op.has_input(2))
+  if (op.has_input(2)) {
     frames = map(op, Fn::kMul, {frames, along_axis(op, widened(op, op.input(2)), 0, 2)});
+  }
   const Index bins = op.flag("onesided") ? floordiv(length, 2) + 1 : length;
   const Value spectra =
       transform(op, reshape(op, frames, {x.dim(0) * count, length, parts}), bins, -1);

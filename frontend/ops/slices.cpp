@@ -25,8 +25,9 @@ Axes axes_or_first(const OnnxOp& op, int input, int count, int rank) {
 /// A constant bound of a slice, counted from the start but not yet clamped.
 Index constant_bound(Builder& builder, int64_t bound, Index size) {
   if (bound > -kFarAway && bound < kFarAway) return from_start(bound, size);
-  if (const auto known = size.constant())
+  if (const auto known = size.constant()) {
     return bound < 0 ? std::max<int64_t>(bound + *known, -1) : std::min(bound, *known);
+  }
   if (bound > -(int64_t{1} << 62) && bound < int64_t{1} << 62) {
     require(builder, less(size, Index(kFarAway)),
             cat(size, " is too large for a slice to ", bound));
@@ -52,8 +53,9 @@ Value slice_by_algebra(Builder& builder, Value x, int axis, const Indices& bound
   const Index start = max(place(bounds[0]), 0);
   const Index end = place(bounds[1]);
   // A start beyond the end needs no clamping, since nothing is read from it.
-  if (step > 0)
+  if (step > 0) {
     return slice(builder, x, axis, start, max(ceildiv(min(end, size) - start, step), 0), step);
+  }
   const Index first = min(start, size - 1);
   return slice(builder, x, axis, first, max(ceildiv(first - max(end, -1), -step), 0), step);
 }

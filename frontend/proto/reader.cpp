@@ -127,8 +127,9 @@ class ProtoReader {
  private:
   OnnxGraph graph(onnx::GraphProto& proto) {
     OnnxGraph graph;
-    for (auto& entry : *proto.mutable_initializer())
+    for (auto& entry : *proto.mutable_initializer()) {
       graph.initializers[entry.name()] = tensor(entry);
+    }
     for (auto& entry : *proto.mutable_sparse_initializer()) {
       graph.initializers[entry.values().name()] = densify(entry);
     }
@@ -222,8 +223,9 @@ OnnxModel read_model(const std::string& path) {
   if (!proto.ParseFromString(map_model_file(path).bytes)) {
     refuse("'", path, "' is truncated or corrupt, or is not an ONNX model");
   }
-  if (!proto.has_graph())
+  if (!proto.has_graph()) {
     refuse("'", path, "' has no graph: it is truncated, or not an ONNX model");
+  }
   if (proto.opset_import().empty()) refuse("'", path, "' names no opset: it may be truncated");
   return ProtoReader(path).model(proto);
 }

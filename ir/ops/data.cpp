@@ -122,8 +122,9 @@ Expr concat_element(const Node& node, Indices at, int first, int last) {
   const auto axis = static_cast<int>(node.integer("axis"));
   const int middle = (first + last) / 2;
   Index boundary = 0;
-  for (int part = first; part <= middle; ++part)
+  for (int part = first; part <= middle; ++part) {
     boundary = boundary + node.operands[part].dim(axis);
+  }
   const Expr is_before = less(at[axis], boundary);
   const Expr before = concat_element(node, at, first, middle);
   at[axis] = at[axis] - boundary;
@@ -139,8 +140,9 @@ OpDef concat_op() {
     Index total = 0;
     for (const Value part : node.operands) {
       if (part.rank() > axis) type.shape[axis] = part.dim(axis);
-      if (part.type() != type)
+      if (part.type() != type) {
         refuse("cannot join ", node.operands[0].type(), " and ", part.type());
+      }
       total = total + part.dim(axis);
     }
     type.shape[axis] = total;

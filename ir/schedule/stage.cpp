@@ -183,8 +183,9 @@ void Stage::bind(Loop loop, GpuAxis axis) const {
     refuse_loop(record, "reduces, so it cannot be bound to ", kind, "; use rfactor");
   }
   for (const LoopRecord* other : record_->loops) {
-    if (other->kind == kind)
+    if (other->kind == kind) {
       refuse_loop(record, "cannot share ", kind, " with '", other->name, "'");
+    }
   }
   record.kind = kind;
 }

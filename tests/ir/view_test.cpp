@@ -60,8 +60,9 @@ class RandomChain {
     for (int64_t k = 0; k < kElements; ++k) {
       const Indices at = delinearize(k, value_.shape());
       Index from = 0;
-      for (size_t axis = 0; axis < order.size(); ++axis)
+      for (size_t axis = 0; axis < order.size(); ++axis) {
         from = from + at[axis] * strides[order[axis]];
+      }
       addresses_[k] = before[from.value()];
     }
   }

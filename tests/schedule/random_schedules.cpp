@@ -155,8 +155,9 @@ void print_features(const ScheduleRecord& schedule) {
   for (const StageRecord& stage : schedule.stages) {
     if (stage.is_inlined) std::cout << "uses inline\n";
     if (stage.name.ends_with(".parts")) std::cout << "uses rfactor\n";
-    if (stage.memory)
+    if (stage.memory) {
       std::cout << "uses " << (stage.memory == Memory::kShared ? "shared\n" : "local\n");
+    }
     for (const LoopRecord* loop : stage.loops) {
       const bool all_reduces = loop->reduces && is_thread(loop->kind);
       std::cout << "uses " << (all_reduces ? "all-reduce" : to_string(loop->kind)) << "\n";

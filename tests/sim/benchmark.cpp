@@ -20,8 +20,9 @@ int main() {
     double best = 1e9;
     for (int attempt = 0; attempt < 3; ++attempt) {
       const std::clock_t start = std::clock();
-      if (!gpu.run(kernel, {{kM / 128, kN / 64, 1}, {128, 1, 1}}, a, b, d, kM, kN, kK).empty())
+      if (!gpu.run(kernel, {{kM / 128, kN / 64, 1}, {128, 1, 1}}, a, b, d, kM, kN, kK).empty()) {
         return 1;
+      }
       best = std::min(best, static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
     }
     std::printf("%s: %.3f s, %.2f G multiply-adds per second\n", kernel, best,

@@ -20,8 +20,9 @@ class Control : public testing::Test, protected Gpu {
 TEST_F(Control, LanesPartAndMeetAgain) {
   std::vector<int> expected(64);
   for (int thread = 0; thread < 64; ++thread) {
-    for (int value = thread + 1; value != 1; ++expected[thread ^ 1])
+    for (int value = thread + 1; value != 1; ++expected[thread ^ 1]) {
       value = value % 2 == 0 ? value / 2 : 3 * value + 1;
+    }
   }
   ASSERT_EQ(run("collatz", blocks_of(1, 64), out_), "");
   EXPECT_EQ(download<int>(out_, 64), expected);

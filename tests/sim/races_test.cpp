@@ -24,8 +24,9 @@ bool races(const PastAccess& earlier, const PastAccess& later) {
       earlier.offset < later.offset + later.size && later.offset < earlier.offset + earlier.size;
   if (!overlap || (!earlier.writes && !later.writes)) return false;
   if (earlier.block != later.block) return true;
-  if (earlier.block_barriers != later.block_barriers || earlier.thread == later.thread)
+  if (earlier.block_barriers != later.block_barriers || earlier.thread == later.thread) {
     return false;
+  }
   return earlier.thread / kLanes != later.thread / kLanes ||
          earlier.warp_barriers == later.warp_barriers;
 }

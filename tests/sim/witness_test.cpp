@@ -17,8 +17,9 @@ template <typename T>
 std::vector<T> random_values(size_t count, unsigned seed, int limit = 4) {
   std::mt19937 random(seed);
   std::vector<T> values(count);
-  for (T& value : values)
+  for (T& value : values) {
     value = static_cast<T>(static_cast<int>(random() % (2 * limit + 1)) - limit);
+  }
   return values;
 }
 
@@ -34,8 +35,9 @@ void expect_exact_gemm(const char* kernel, const char* counter) {
   const std::vector<float> b_floats(b.begin(), b.end());
   std::vector<float> expected(kM * kN);
   for (int index = 0; index < kM * kN; ++index) {
-    for (int k = 0; k < kK; ++k)
+    for (int k = 0; k < kK; ++k) {
       expected[index] += a_floats[index / kN * kK + k] * b_floats[k * kN + index % kN];
+    }
   }
   Gpu gpu;
   gpu.load("cutlass_gemm");
@@ -69,8 +71,9 @@ TEST(Cute, EveryFormOfMma) {
     auto expected = random_values<float>(16 * 8, 5);
     const CUdeviceptr d = gpu.upload(expected);
     for (int index = 0; index < 16 * 8; ++index) {
-      for (int k = 0; k < depth; ++k)
+      for (int k = 0; k < depth; ++k) {
         expected[index] += a[index / 8 * depth + k] * b[index % 8 * depth + k];
+      }
     }
     ASSERT_EQ(gpu.run(kernel, blocks_of(1, 32), gpu.upload(a), gpu.upload(b), d), "");
     EXPECT_EQ(gpu.download<float>(d, 16 * 8), expected) << kernel;
@@ -129,8 +132,9 @@ TEST(Cub, SumsOverPartsOfAWarp) {
 
 TEST(Cub, WarpExchange) {
   std::vector<int> expected(512);
-  for (int index = 0; index < 512; ++index)
+  for (int index = 0; index < 512; ++index) {
     expected[index] = index / 16 * 16 + index % 4 * 4 + index / 4 % 4;
+  }
   EXPECT_EQ(run_cub("transpose", counting<int>(512)), expected);
 }
 

@@ -37,8 +37,9 @@ class StageLog {
   void after(const std::string& stage, const std::vector<Kernel>& kernels) {
     if (folder_.empty()) return;
     std::string text;
-    for (const Kernel& kernel : kernels)
+    for (const Kernel& kernel : kernels) {
       text += cat("kernel ", kernel.name, "\n", print_block(kernel.body), "\n");
+    }
     write(stage, text);
   }
 
@@ -100,8 +101,9 @@ struct Lowering {
     Candidates by_key;
     for_each_node(graph.main, [&](const Node& node) {
       std::vector<Pick> picks;
-      for (const Choice& choice : list_choices(node, registry, backend.target(), options.fusion))
+      for (const Choice& choice : list_choices(node, registry, backend.target(), options.fusion)) {
         picks.push_back(pick_of(choice));
+      }
       if (picks.size() > 1) by_key.emplace(tuning_key(node, backend.target()), picks);
     });
     return by_key;
@@ -115,9 +117,10 @@ std::string find_tuning(const Lowering& lowering, Tuning& tuning) {
     if (!options.file.empty()) tuning = read_tuning(options.file);
     return "";
   }
-  if (options.file.empty())
+  if (options.file.empty()) {
     options.file =
         std::filesystem::path(lowering.options.package.library).replace_extension(".tuning.json");
+  }
   if (std::filesystem::exists(options.file)) tuning = read_tuning(options.file);
   return tune(tuning, lowering.candidates(), std::bind_front(&Lowering::build_trial, &lowering),
               options);
@@ -163,8 +166,9 @@ std::string compile(Graph graph, const CompileOptions& options, const Extensions
   if (!options.report.empty()) {
     write_output(options.report, write_report(program, *backend, device_code));
   }
-  if (!options.picture.empty())
+  if (!options.picture.empty()) {
     write_output(options.picture, draw_fused_graph(lowered.fused, program));
+  }
   package(program, *backend, device_code, options.package);
   const std::string explanation =
       options.explains_fusion ? explain_fusion(lowered.fused, program) : "";

@@ -13,8 +13,9 @@ constexpr int kReportVersion = 1;
 
 Json describe_tensors(const std::vector<TensorSpec>& tensors) {
   Json list = Json::array();
-  for (const TensorSpec& tensor : tensors)
+  for (const TensorSpec& tensor : tensors) {
     list.push_back({{"name", tensor.name}, {"type", describe_type(tensor)}});
+  }
   return list;
 }
 
@@ -25,8 +26,9 @@ Json describe_fact(int64_t number) {
 /// A size that depends on the inputs is given as a formula.
 Json describe_fact(const Indices& sizes) {
   Json list = Json::array();
-  for (const Index size : sizes)
+  for (const Index size : sizes) {
     list.push_back(size.constant() ? Json(size.value()) : Json(to_string(size)));
+  }
   return list;
 }
 
@@ -39,8 +41,9 @@ std::string write_report(const Program& program, const Backend& backend,
     Json entry{{"name", program.kernels[launch.kernel].name},
                {"implementation", launch.implementation},
                {"nodes", launch.nodes}};
-    for (const auto& [name, value] : device_code.calls[launch.kernel].facts)
+    for (const auto& [name, value] : device_code.calls[launch.kernel].facts) {
       entry[name] = std::visit([](const auto& fact) { return describe_fact(fact); }, value);
+    }
     kernels.push_back(std::move(entry));
   });
   const Json report{{"version", kReportVersion},

@@ -76,8 +76,9 @@ TrialResult run_trial(const Contender& holder, const Contender& challenger,
        ++pair) {
     Times before = time_one_run(holder_runner, holder);
     const Times after = time_one_run(challenger_runner, challenger);
-    for (const auto& [label, time] : after)
+    for (const auto& [label, time] : after) {
       ratios[label].push_back((time + 1) / (before[label] + 1));
+    }
     total_ratios.push_back((total_of(after) + 1) / (total_of(before) + 1));
   }
   for (const auto& [label, samples] : ratios) result.ratios[label] = run::quantile(samples, 0.5);

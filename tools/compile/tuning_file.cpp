@@ -21,8 +21,9 @@ Tuning read_tuning(const std::filesystem::path& path) {
       refuse(path.string(), " has version ", version, ", and this tecc reads version ",
              kTuningVersion);
     }
-    for (const Json& entry : file.at("choices"))
+    for (const Json& entry : file.at("choices")) {
       tuning[entry.at("kernel")] = {entry.at("implementation"), entry.at("config")};
+    }
   } catch (const Json::exception& error) {
     refuse(path.string(), " is no tuning file: ", error.what());
   }

@@ -32,8 +32,9 @@ struct Loops {
   // Each gives the operations or the bytes that it did.
   [[gnu::always_inline]] static double multiply_add() {
     Vector sums[kChains];
-    for (int chain = 0; chain < kChains; ++chain)
+    for (int chain = 0; chain < kChains; ++chain) {
       sums[chain] = Vector{} + static_cast<float>(chain);
+    }
     for (int step = 0; step < kSteps; ++step) {
 #pragma GCC unroll 12
       for (Vector& sum : sums) sum = sum * 0.999F + 0.25F;

@@ -45,7 +45,9 @@ def implementations(compiled):
 
 
 def test_packed_product_serves_any_number_of_rows(compile_cpu):
-    text = "g (float[m, 421] x) => (float[m, 83] y) { p = MatMul(x, w)  s = Add(p, b)  y = Tanh(s) }"
+    text = (
+        "g (float[m, 421] x) => (float[m, 83] y) { p = MatMul(x, w)  s = Add(p, b)  y = Tanh(s) }"
+    )
     compiled = compile_cpu(with_weights(text, w=normal(421, 83) / 20, b=normal(83)))
     assert len(compiled.report["kernels"]) == 1
     compiled.check(*([normal(rows, 421)] for rows in (1, 2, 3, 4, 5, 6, 7, 13, 431)))

@@ -46,7 +46,9 @@ def test_error_in_units_of_the_last_place(op, tmp_path):
 @pytest.mark.parametrize("op", ["Erf", "Tanh"])
 def test_large_arguments_give_exactly_one(op, tmp_path):
     x = np.geomspace(10, 3e38, 1000).astype(np.float32)
-    np.testing.assert_array_equal(apply(op, np.concatenate([x, -x]), tmp_path), [1] * 1000 + [-1] * 1000)
+    np.testing.assert_array_equal(
+        apply(op, np.concatenate([x, -x]), tmp_path), [1] * 1000 + [-1] * 1000
+    )
 
 
 def test_sigmoid_keeps_its_relative_accuracy_in_the_tail(tmp_path):

@@ -144,8 +144,9 @@ Register Decoder::emit_helper(Handler handler, Width width,
 }
 
 Register Decoder::address_of(const Symbol& symbol, uint64_t offset, Width width) {
-  if (symbol.kind == Symbol::Kind::kDynamicShared)
+  if (symbol.kind == Symbol::Kind::kDynamicShared) {
     return builder_.dynamic_shared_address(offset, width);
+  }
   if (symbol.kind != Symbol::Kind::kVariable) refuse("a label is not a value");
   return builder_.constant(symbol.value + offset, width);
 }

@@ -144,8 +144,9 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned int grid_x, unsigned int gri
     check_launch(*function, launch);
     enqueue(find_stream(stream), [launch = std::move(launch),
                                   owner = std::weak_ptr(function)](bool from_graph) {
-      if (owner.expired())
+      if (owner.expired()) {
         throw Fault(FaultKind::kOutOfBounds, "a graph runs a kernel whose module was unloaded");
+      }
       run(launch, from_graph);
     });
   });

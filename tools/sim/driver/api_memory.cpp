@@ -51,8 +51,9 @@ class End {
   std::byte* data() const {
     if (is_pageable()) return pageable_;
     const Allocation* allocation = memory().find(address_);
-    if (allocation != nullptr && allocation->contains(address_, bytes_))
+    if (allocation != nullptr && allocation->contains(address_, bytes_)) {
       return allocation->host_at(address_);
+    }
     throw Fault(FaultKind::kOutOfBounds,
                 "a queued copy or fill uses " + memory().describe(address_));
   }
@@ -84,8 +85,9 @@ void copy_now(End target, End source, size_t bytes) {
   require_no_capture(*stream->context);
   if (source.is_pageable()) wait_for_stream(stream);
   copy_async(target, source, bytes, stream);
-  if (target.is_on_host() || (source.is_on_host() && !source.is_pageable()))
+  if (target.is_on_host() || (source.is_on_host() && !source.is_pageable())) {
     wait_for_stream(stream);
+  }
 }
 
 // `stream` is empty for the synchronous form.
@@ -119,8 +121,9 @@ Allocation& allocate(Kind kind, size_t bytes) {
   require_no_capture(context);
   require(bytes > 0, CUDA_ERROR_INVALID_VALUE, "the size is 0");
   const uint64_t on_device = kind == Kind::kDevice ? bytes : 0;
-  if (on_device > context.memory_bytes - context.allocated_bytes)
+  if (on_device > context.memory_bytes - context.allocated_bytes) {
     throw Error(CUDA_ERROR_OUT_OF_MEMORY);
+  }
   Allocation& allocation = memory().allocate(kind, context.device, bytes);
   context.allocated_bytes += on_device;
   return allocation;

@@ -41,8 +41,10 @@ VariableAddresses place_variables(Module& module, const ptx::Module& syntax) {
   Memory& memory = driver().machine.memory;
   VariableAddresses addresses;
   for (const ptx::Variable& variable : syntax.variables) {
-    if (variable.is_extern || (variable.space != Space::kGlobal && variable.space != Space::kConst))
+    if (variable.is_extern ||
+        (variable.space != Space::kGlobal && variable.space != Space::kConst)) {
       continue;
+    }
     const Allocation& allocation =
         memory.allocate(Allocation::Kind::kModuleVariable, module.context->device, variable.bytes,
                         std::max(variable.alignment, 256U));
@@ -85,8 +87,9 @@ void load_functions(Module& module, const std::optional<Cubin>& cubin) {
 }
 
 void unload(const Module& module) {
-  for (const auto& [name, extent] : module.variables)
+  for (const auto& [name, extent] : module.variables) {
     driver().machine.memory.release(extent.offset);
+  }
   for (const auto& [name, function] : module.functions) driver().functions.remove(function);
 }
 

@@ -35,8 +35,9 @@ void join_capture(Stream& stream, const Event& event) {
     break_capture(stream, CUDA_ERROR_STREAM_CAPTURE_MERGE, "the event is from another capture");
   }
   stream.capture = event.capture;
-  for (const auto& [source, count] : event.captured)
+  for (const auto& [source, count] : event.captured) {
     stream.captured[source] = std::max(stream.captured[source], count);
+  }
 }
 
 // Takes every stream out of the origin's capture, and returns the work.

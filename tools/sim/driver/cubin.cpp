@@ -73,8 +73,9 @@ bool is_source_of(std::string_view ptx, const Cubin& cubin) {
   if (target_at == kNowhere) return false;
   int target = 0;
   std::from_chars(ptx.begin() + target_at + kTarget.size(), ptx.end(), target);
-  if (target > cubin.architecture || (cubin.ptx_target != 0 && target != cubin.ptx_target))
+  if (target > cubin.architecture || (cubin.ptx_target != 0 && target != cubin.ptx_target)) {
     return false;
+  }
   std::set<std::string_view> entries;
   for (size_t at = find_text(ptx, kEntry); at != kNowhere; at = find_text(ptx, kEntry, at + 1)) {
     const std::string_view rest = ptx.substr(at + kEntry.size());
@@ -159,8 +160,9 @@ std::string_view find_ptx(const void* image, const Cubin& cubin) {
       for (size_t at = find_text(window, kVersion, clamped(-reach)); at != kNowhere;
            at = find_text(window, kVersion, at + 1)) {
         const std::string_view ptx = text_around(segment, at);
-        if ((nearest.empty() || distance(ptx) < distance(nearest)) && is_source_of(ptx, cubin))
+        if ((nearest.empty() || distance(ptx) < distance(nearest)) && is_source_of(ptx, cubin)) {
           nearest = ptx;
+        }
       }
     }
     if (!nearest.empty()) return nearest;

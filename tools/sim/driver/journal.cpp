@@ -55,8 +55,9 @@ void record_fault(std::string_view kind, const std::string& message) {
 void record_warning(std::string_view kind, const std::string& message, const std::string& topic) {
   // Never destroyed, since warnings can come while the process exits.
   static auto* const seen = new std::set<std::string>;
-  if (seen->insert(topic.empty() ? message : topic).second)
+  if (seen->insert(topic.empty() ? message : topic).second) {
     record_finding("warnings", "warning", kind, message);
+  }
 }
 
 void record_counts(std::string_view section, const Counts& counts) {

@@ -127,8 +127,9 @@ void poll(const Mark& mark) {
 
 // The newest stream goes first, which is the order that a missing dependency least expects.
 void drain(Context& context) {
-  for (const auto& stream : std::views::reverse(context.streams))
+  for (const auto& stream : std::views::reverse(context.streams)) {
     run_up_to(*stream, stream->issued());
+  }
 }
 
 void break_capture(Stream& stream, CUresult code, std::string_view reason) {

@@ -63,8 +63,9 @@ void issue(Warp& warp, const Instruction& instruction, Mask active) {
     access.count_write();
     const Mask contested = access.check_write();
     for_each_lane(access.lanes(), [&](int lane) {
-      if (has_lane(contested, lane) && !is_in_flight(access.at(lane), kBytes))
+      if (has_lane(contested, lane) && !is_in_flight(access.at(lane), kBytes)) {
         access.fail_on_write(lane);
+      }
       std::memcpy(access.at(lane), kInFlight.data(), kBytes);
     });
   });
@@ -98,8 +99,9 @@ void land(Warp& warp, const AsyncCopy& copy, Mask lanes) {
 }
 
 void commit(Warp& warp, const Instruction& /*instruction*/, Mask active) {
-  for (int lane = 0; lane < kLanes; ++lane)
+  for (int lane = 0; lane < kLanes; ++lane) {
     warp.committed_groups[lane] += has_lane(active, lane) ? 1 : 0;
+  }
 }
 
 // `immediate` is how many of the latest groups may stay in flight.

@@ -167,8 +167,9 @@ bool decode_convert(Decoder& decoder) {
   if (is_half(to)) decoder.take_flag("relu", flag::kRelu);
 
   Handler handler = direct_conversion(instruction);
-  if (handler == nullptr && is_float(from))
+  if (handler == nullptr && is_float(from)) {
     handler = is_float(to) ? float_to_float : float_to_integer;
+  }
   if (handler == nullptr) handler = is_float(to) ? integer_to_float : integer_to_integer;
   if (is_pair(to)) {
     decoder.require_target(80);

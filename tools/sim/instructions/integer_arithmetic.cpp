@@ -59,8 +59,9 @@ int32_t add_saturating(int32_t a, int32_t b) {
 
 template <typename A, typename B>
 uint32_t dot_bytes(uint32_t a, uint32_t b, uint32_t sum) {
-  for (int shift = 0; shift < 32; shift += 8)
+  for (int shift = 0; shift < 32; shift += 8) {
     sum += static_cast<A>(a >> shift) * static_cast<B>(b >> shift);
+  }
   return sum;
 }
 
@@ -103,8 +104,9 @@ void finish_carry_chain(Decoder& decoder, Type type, bool carries_out) {
   decoder.output(decoder.operand(0), type);
   decoder.input(decoder.operand(1), type);
   if (!multiplies) decoder.input_constant(1, type);
-  for (size_t index = 2; index < decoder.operand_count(); ++index)
+  for (size_t index = 2; index < decoder.operand_count(); ++index) {
     decoder.input(decoder.operand(index), type);
+  }
   decoder.finish(for_integer(type, []<typename T>(T) { return &run_carry_chain<T>; }));
 }
 

@@ -52,12 +52,14 @@ void gather(const Access& access, const Rows<T, kCount>& rows) {
 #pragma GCC ivdep
     for (int lane = 0; lane < kLanes; ++lane) row[lane] = read_as<T>(first + lane * sizeof(T));
   } else if constexpr (sizeof(T) == 4) {
-    for (int index = 0; index < kCount; ++index)
+    for (int index = 0; index < kCount; ++index) {
       gather_words(access, index * sizeof(T), rows[index]);
+    }
   } else {
     for (int index = 0; index < kCount; ++index) {
-      for (int lane = 0; lane < kLanes; ++lane)
+      for (int lane = 0; lane < kLanes; ++lane) {
         rows[index][lane] = read_as<T>(access.at(lane) + index * sizeof(T));
+      }
     }
   }
 }
@@ -77,8 +79,9 @@ void load(Warp& warp, const Instruction& instruction, Mask active) {
     };
     std::array<Lanes<Stored<T>>, kCount> scratch;
     Rows<T, kCount> rows{};
-    for (int index = 0; index < kCount; ++index)
+    for (int index = 0; index < kCount; ++index) {
       rows[index] = (is_whole ? target(index) : scratch[index]).data();
+    }
     gather<T, kCount>(access, rows);
     bool is_suspect = false;
     for (int index = 0; index < kCount; ++index) {
@@ -105,8 +108,9 @@ void store(Warp& warp, const Instruction& instruction, Mask active) {
   const Access::Request request = {instruction.space, &warp.rows[instruction.operands[0]],
                                    instruction.immediate, sizeof(T) * kCount};
   std::array<const Stored<T>*, kCount> rows{};
-  for (int index = 0; index < kCount; ++index)
+  for (int index = 0; index < kCount; ++index) {
     rows[index] = warp.row<T>(instruction.operands[index + 1]).data();
+  }
   warp.block->polling.count = 0;
   for_each_access(warp, instruction, request, active, [&](Access& access) {
     access.count_write();

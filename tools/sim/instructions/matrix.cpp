@@ -113,8 +113,9 @@ void multiply_matrices(Warp& warp, const Instruction& instruction, Mask /*active
     }
   }
   if (!kHalfSums) {
-    for (int index = 0; index < 4; ++index)
+    for (int index = 0; index < 4; ++index) {
       assign(warp.row<float>(d[index]), sums[index], kAllLanes);
+    }
     return;
   }
   for (int index = 0; index < 2; ++index) {
@@ -148,8 +149,9 @@ void load_matrices(Warp& warp, const Instruction& instruction, Mask /*active*/) 
         access.count_read();
         access.check_read();
         for (int lane = 0; lane < 8 * kCount; ++lane) {
-          if (has_lane(access.lanes(), lane))
+          if (has_lane(access.lanes(), lane)) {
             std::memcpy(&matrices[lane / 8][4 * (lane % 8)], access.at(lane), kRowBytes);
+          }
         }
         if (std::ranges::any_of(matrices, may_hold_poison<uint32_t>)) access.check_poison();
       });
@@ -199,8 +201,9 @@ void finish_load(Decoder& decoder) {
   decoder.instruction().variant = decoder.take("trans") ? 1 : 0;
   decoder.instruction().flags |= flag::kWholeWarp;
   decode_address(decoder, 1, decoder.take_space());
-  for (const ptx::Operand& matrix : decoder.elements(0, 1 << log_count))
+  for (const ptx::Operand& matrix : decoder.elements(0, 1 << log_count)) {
     decoder.output(matrix, Type::kB32);
+  }
   decoder.finish(kLoads[log_count]);
 }
 

@@ -163,12 +163,14 @@ int run_command(std::vector<std::string> command) {
   }
   // A signal ends the command, and the report is still written.
   child = started;
-  for (const int number : {SIGINT, SIGTERM, SIGHUP})
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     std::signal(number, [](int received) { kill(child, received); });
+  }
   int status = 0;
   while (waitpid(started, &status, 0) < 0) {
-    if (errno != EINTR)
+    if (errno != EINTR) {
       throw std::system_error(errno, std::generic_category(), "cannot wait for the command");
+    }
   }
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) std::signal(number, SIG_DFL);
   return WIFSIGNALED(status) ? kKilledBySignal + WTERMSIG(status) : WEXITSTATUS(status);

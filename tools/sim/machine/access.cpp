@@ -60,8 +60,9 @@ inline void Access::take_narrow_addresses(const Lanes<uint32_t>& addresses, int6
   const uint32_t first = addresses[first_lane(lanes)];
   address_ = static_cast<uint32_t>(first + offset);
 #pragma GCC ivdep
-  for (int lane = 0; lane < kLanes; ++lane)
+  for (int lane = 0; lane < kLanes; ++lane) {
     pattern_.delta[lane] = static_cast<int32_t>(addresses[lane] - first);
+  }
   keep_lanes(lanes);
 }
 
@@ -144,8 +145,9 @@ const Allocation& Access::begin_using_allocation() const {
                 text(describe(lane), " belongs to device ", allocation->device), lane);
   }
   const size_t index = block.allocations.size();
-  if (index == machine.global_races.size())
+  if (index == machine.global_races.size()) {
     machine.global_races.push_back(std::make_unique<RaceDetector>());
+  }
   machine.global_races[index]->begin_launch(
       {&machine.timeline, &machine.shadows, allocation->bytes + 16,
        warp_.program->narrowest_global_store, kGlobalPieceBytes});
