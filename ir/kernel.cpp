@@ -78,7 +78,7 @@ class BlockPrinter {
     const std::string buffer = statement.buffer != nullptr ? printer_.print(statement.buffer) : "";
     const std::string index = printer_.print(statement.index);
     const std::string count = statement.count == 1 ? "" : ", " + printer_.print(statement.count);
-    const std::string value = statement.value.exists() ? printer_.print(statement.value) : "";
+    std::string value = statement.value.exists() ? printer_.print(statement.value) : "";
     switch (statement.kind) {
       case StmtKind::kLoop: return cat(statement.loop, " ", index);
       case StmtKind::kIf: return "if " + value;

@@ -88,7 +88,8 @@ def test_convolution_in_both_layouts(compile_cpu, weights, attributes, implement
 
 
 def test_small_images_take_the_smaller_winograd_patch(compile_cpu):
-    text = "g (float[1, 160, 7, 5] x) => (float[1, 176, 7, 5] y) { y = Conv<pads = [1, 1, 1, 1]>(x, w) }"
+    text = """g (float[1, 160, 7, 5] x) => (float[1, 176, 7, 5] y) {
+        y = Conv<pads = [1, 1, 1, 1]>(x, w) }"""
     compiled = compile_cpu(with_weights(text, w=normal(176, 160, 3, 3)))
     compiled.check([normal(1, 160, 7, 5)])
 
