@@ -104,7 +104,8 @@ class PanelMultiplier {
       }
     });
     for_each_step(sets, [&](Index k, Index set) {
-      prefetch(k);
+      // A short tile waits for memory anyway, and the hardware streams best when left alone.
+      if (2 * height > tile_.rows) prefetch(k);
       for_each_sum([&](Index row, Index column, Index sum) {
         kernel_.accumulate(sums, set * set_size + sum, Fn::kAdd,
                            product_.a(row, k) * product_.b(k, column));
