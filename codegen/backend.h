@@ -42,6 +42,10 @@ class Backend {
   /// For people: what the library will run on.
   virtual std::string hardware() const = 0;
   virtual void register_implementations(Registry& registry) const = 0;
+  /// Adds the implementations that call a library of `--libs`.
+  virtual void register_library(const std::string& name, Registry& /*registry*/) const {
+    refuse("the ", target().device, " target cannot use the library '", name, "'");
+  }
   virtual void lower_sweeps(KernelBuilder& kernel, const Sweeps& sweeps) const = 0;
   virtual DeviceCode generate(const std::vector<Kernel>& kernels) const = 0;
 };

@@ -138,6 +138,7 @@ std::string compile(Graph graph, const CompileOptions& options, const Extensions
   Registry registry;
   register_irregular_implementations(registry);
   backend->register_implementations(registry);
+  for (const std::string& library : options.libraries) backend->register_library(library, registry);
   for (const Implementation& added : extensions.implementations) registry.add(added);
   const auto is_supported = [&](const Node& node) {
     return choose_implementation(node, registry, target, options.fusion).has_value();

@@ -12,6 +12,7 @@ struct CompileOptions {
   Device device = Device::kCpu;
   std::optional<Precision> precision;  // by default the target's
   std::vector<std::string> archs;
+  std::set<std::string> libraries;  // that the model may call where it finds them
   FusionOptions fusion;
   PackageOptions package;
   TuneOptions tune;

@@ -75,6 +75,12 @@ void add_archs(Build& build, const Entry& entry) {
   for (const std::string& arch : words_of(to_word(entry), ',')) build.compile.archs.push_back(arch);
 }
 
+void add_libraries(Build& build, const Entry& entry) {
+  for (const std::string& library : words_of(to_word(entry), ',')) {
+    build.compile.libraries.insert(to_choice<std::string>({.text = library}, {"cublas"}));
+  }
+}
+
 void set_depth(Build& build, const Entry& entry) {
   build.compile.fusion.max_depth = to_size(entry.text);
   if (build.compile.fusion.max_depth == 0) refuse("a kernel has at least 1 node");
@@ -112,6 +118,8 @@ const std::vector<Setting>& all_settings() {
       {"dim", Form::kByName, "NAME=8|NAME=1:512", "Fixes a named dimension, or bounds it", set_dim,
        ':'},
       {"cc", Form::kOne, "PROGRAM", "The C compiler; by default $CC, else cc", set_c_compiler},
+      {"libs", Form::kList, "cublas", "Runs matrix products through cuBLASLt where it is installed",
+       add_libraries},
       {"plugin", Form::kList, "FILE.so", "Loads ops, patterns and schedules",
        [](B build, E entry) { build.plugins.push_back(to_path(entry)); }},
       {"max-fusion-depth", Form::kOne, "N", "The most ONNX nodes in one kernel; 1 fuses none",
