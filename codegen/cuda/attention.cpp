@@ -14,6 +14,8 @@ constexpr int64_t kQueriesPerWarp = 16;
 constexpr int64_t kStages = 2;
 // The sums of a wider value would not fit in registers.
 constexpr int64_t kWidestValue = 256;
+// A key whose bias lies this far below its row's maximum has no weight, whatever its score.
+constexpr double kHidingMargin = 1e30;
 
 enum Operand : uint8_t { kQueries, kKeys, kValues, kBias };
 
@@ -76,12 +78,9 @@ class AttentionBlock {
     };
     const Index steps = ceildiv(key_count(), tiling_.keys);
     const auto use_stage = [&](Index step, Index stage) {
-      const WarpSums scores = allocate_sums("scores", tiling_.keys);
-      multiply_tiles(kernel_, tiling_.arithmetic, scores, queries, keys.stage(stage), tiling_.depth,
-                     false);
-      scale_and_mask(scores, kernel_.let("key_tile", step, steps) * tiling_.keys);
-      unrolled(kernel_, "i", scores.own_rows(), [&](Index i) { turn_into_weights(scores, i); });
-      multiply_sums(kernel_, tiling_.arithmetic, mixed_, scores, values.stage(stage));
+      const WarpSums biases = read_biases(kernel_.let("key_tile", step, steps) * tiling_.keys);
+      kernel_.when(sees_any_key(biases),
+                   [&] { attend(queries, keys.stage(stage), values.stage(stage), biases); });
     };
     run_pipeline(kernel_, steps, kStages, fill_stage, use_stage);
     normalize();
@@ -121,17 +120,48 @@ class AttentionBlock {
     });
   }
 
-  void scale_and_mask(const WarpSums& scores, Index first_key) {
+  bool has_bias() const { return node_.operands.size() > kBias; }
+
+  /// Keys past the last are masked. Their tile holds zeros, so their scores are finite.
+  WarpSums read_biases(Index first_key) {
+    const WarpSums biases = allocate_sums("biases", tiling_.keys);
+    biases.for_each(kernel_, [&](Index i, Index j) {
+      const Index key = first_key + biases.column(j);
+      // Rows past the last query are never written, so any bias serves for them.
+      const Index query = min(first_query_ + biases.row(i), query_count() - 1);
+      const Expr bias = has_bias() ? element(kBias, query, key) : number(0);
+      kernel_.store(biases.buffer, biases.index(i, j),
+                    if_then_else(less(key, key_count()), bias, number(-INFINITY)));
+    });
+    return biases;
+  }
+
+  /// False in the whole warp where the mask hides the tile from all of its queries, as a causal
+  /// mask does above the diagonal.
+  Expr sees_any_key(const WarpSums& biases) {
+    if (!has_bias()) return boolean(true);
+    const Buffer* sees = kernel_.allocate("sees", DType::kBool, Scope::kRegister);
+    kernel_.store(sees, 0, boolean(false));
+    biases.for_each(kernel_, [&](Index i, Index j) {
+      const Expr bias = load(biases.buffer, biases.index(i, j));
+      const Expr is_hidden =
+          equal(bias, number(-INFINITY)) || less(number(kHidingMargin), load(peaks_, i) - bias);
+      kernel_.store(sees, 0, load(sees) || !is_hidden);
+    });
+    return intrinsic(DType::kBool, "in_any_lane", {load(sees)});
+  }
+
+  void attend(const Tile& queries, const Tile& keys, const Tile& values, const WarpSums& biases) {
+    const WarpSums scores = allocate_sums("scores", tiling_.keys);
+    multiply_tiles(kernel_, tiling_.arithmetic, scores, queries, keys, tiling_.depth, false);
     const Expr scale = cast(DType::kF32, node_.attribute<Expr>("scale"));
     scores.for_each(kernel_, [&](Index i, Index j) {
-      const Index key = first_key + scores.column(j);
-      Expr score = load(scores.buffer, scores.index(i, j)) * scale;
-      // Rows past the last query are never written, so any bias serves for them.
-      const Index query = min(first_query_ + scores.row(i), query_count() - 1);
-      if (node_.operands.size() > kBias) score = score + element(kBias, query, key);
-      kernel_.store(scores.buffer, scores.index(i, j),
-                    if_then_else(less(key, key_count()), score, number(-INFINITY)));
+      const Index own = scores.index(i, j);
+      kernel_.store(scores.buffer, own,
+                    load(scores.buffer, own) * scale + load(biases.buffer, own));
     });
+    unrolled(kernel_, "i", scores.own_rows(), [&](Index i) { turn_into_weights(scores, i); });
+    multiply_sums(kernel_, tiling_.arithmetic, mixed_, scores, values);
   }
 
   /// Combines a register over the four lanes that share a row.

@@ -82,6 +82,10 @@ TECC_INLINE float shuffle_from(float value, int32_t lane) {
   return __shfl_sync(0xffffffffU, value, lane);
 }
 
+TECC_INLINE bool in_any_lane(bool holds) {
+  return __any_sync(0xffffffffU, holds) != 0;
+}
+
 /* Counts the block in, once all its threads are here. The last of `blocks` sees what the others
  * wrote, and leaves the counter zero. */
 TECC_INLINE void arrive(uint32_t* counter, uint32_t blocks, uint8_t* is_last) {

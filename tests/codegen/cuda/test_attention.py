@@ -59,3 +59,13 @@ def test_a_fully_masked_row_is_nan_without_the_guard(compile_model):
     call = inputs(1, 5, 5, 16, 16)
     model.check(call)
     assert np.isnan(model.run(*call)[0][0, :, 1]).all()
+
+
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo(np.float32).min])
+def test_tiles_that_a_causal_mask_hides_are_not_multiplied(compile_model, hidden):
+    model = compile_model(attention(32, 32), *ONE_ARCH, precision="fp16")
+    *operands, mask = inputs(1, 256, 256, 32, 32)
+    causal = np.triu(np.full_like(mask, hidden), 1)
+    model.check([*operands, np.zeros_like(mask)], [*operands, causal])
+    whole, masked = (launch["tensor_multiply_adds"] for launch in model.launches)
+    assert masked / whole == (1 + 2 + 3 + 4) / 16  # in tiles of 64 keys
