@@ -1,5 +1,6 @@
 #include "codegen/packager.h"
 
+#include "codegen/exports.h"
 #include "codegen/files.h"
 #include "codegen/host_file.h"
 #include "codegen/process.h"
@@ -12,7 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 
 const Command kCompileFlags{"-std=gnu11", "-fPIC", "-fvisibility=hidden"};
-const Command kLinkFlags{"-shared", "-Wl,--version-script=exports.map", "-Wl,-z,defs"};
+const Command kLinkFlags{"-shared", "-Wl,-z,defs"};
 const Command kLibraries{"-lm", "-lpthread", "-ldl"};
 // The host function is long and runs once per call, so it is not worth optimising hard.
 const Command kHostFlags{"-O1", "-fwrapv"};
@@ -58,7 +59,8 @@ std::vector<Unit> units_of(const DeviceCode& device_code) {
   return concatenated(units, {{"weights.S", {}}, {"host.c", kHostFlags}});
 }
 
-std::string write_makefile(const std::vector<Unit>& units, Device device) {
+std::string write_makefile(const std::vector<Unit>& units, const Command& link_flags,
+                           Device device) {
   Code code;
   std::vector<std::string> objects;
   for (const Unit& unit : units) objects.push_back(unit.object());
@@ -66,7 +68,7 @@ std::string write_makefile(const std::vector<Unit>& units, Device device) {
   code.line("CFLAGS += ", join(kCompileFlags, " "), " -I.");
   code.line("RUNTIME = $(patsubst %.c,%.o,$(wildcard runtime/*.c runtime/", device, "/*.c))\n");
   code.line("model.so: ", join(objects, " "), " $(RUNTIME)");
-  code.line("\t$(CC) ", join(kLinkFlags, " "), " -o $@ $^ ", join(kLibraries, " "), "\n");
+  code.line("\t$(CC) ", join(link_flags, " "), " -o $@ $^ ", join(kLibraries, " "), "\n");
   code.line("weights.o: weights.bin");
   code.line("$(RUNTIME): CFLAGS += -O2");
   for (const Unit& unit : units) {
@@ -75,13 +77,14 @@ std::string write_makefile(const std::vector<Unit>& units, Device device) {
   return code.text();
 }
 
-void build(const std::vector<Unit>& units, const std::string& c_compiler, const fs::path& folder) {
+void build(const std::vector<Unit>& units, const Command& link_flags, const std::string& c_compiler,
+           const fs::path& folder) {
   const fs::path root = installation_root();
   // The commands run in another folder, where a relative path would mean something else.
   const Command compiler{
       c_compiler.find('/') == std::string::npos ? c_compiler : fs::absolute(c_compiler).string()};
   std::vector<Command> compiles;
-  Command link = concatenated(concatenated(compiler, kLinkFlags), {"-o", "model.so"});
+  Command link = concatenated(concatenated(compiler, link_flags), {"-o", "model.so"});
   for (const Unit& unit : units) {
     const Command files{"-I", root / "share/tecc", "-pipe", "-c", unit.source, "-o", unit.object()};
     compiles.push_back(
@@ -126,13 +129,15 @@ void package(const Program& program, const Backend& backend, const DeviceCode& d
   const fs::path& folder = scratch.path();
   const Weights weights = lay_out_weights(program);
   const std::vector<Unit> units = units_of(device_code);
-  const std::string abi = read_file(installation_root() / "share/tecc/runtime/model_abi.h");
+  const Exports exports = name_exports(options.symbol_prefix);
+  const Command link_flags = concatenated(kLinkFlags, exports.link_flags);
   const std::vector<SourceFile> own_files{
       {"host.c", write_host_file(program, backend, device_code, weights.offsets)},
-      {"model.h", write_header(*program.graph, backend, abi)},
+      {"model.h", write_header(*program.graph, backend, exports.declarations)},
       {"weights.S", write_embedding("tecc_weights", "weights.bin")},
-      {"exports.map", "{ global: model_*; local: *; };\n"},
-      {"Makefile", write_makefile(units, backend.target().device) + device_code.make_rules},
+      exports.version_script,
+      {"Makefile",
+       write_makefile(units, link_flags, backend.target().device) + device_code.make_rules},
   };
   for (const auto* files : {&device_code.files, &own_files}) {
     for (const SourceFile& file : *files) write_file(folder / file.name, {file.text});
@@ -140,7 +145,7 @@ void package(const Program& program, const Backend& backend, const DeviceCode& d
   write_file(folder / "weights.bin", weights.pieces);
   if (!options.source_folder.empty()) export_sources(folder, options.source_folder);
 
-  build(units, options.c_compiler, folder);
+  build(units, link_flags, options.c_compiler, folder);
   fs::rename(folder / "model.h", fs::path(options.library).replace_extension(".h"));
   fs::rename(folder / "model.so", options.library);
 }

@@ -10,6 +10,7 @@ namespace tecc {
 struct PackageOptions {
   std::filesystem::path library;  // the header goes beside it
   std::string c_compiler = "cc";
+  std::string symbol_prefix = "model";
   /// If not empty, gets a project that builds the same library with `make`.
   std::filesystem::path source_folder;
 };

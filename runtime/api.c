@@ -22,7 +22,16 @@ static int32_t null_argument(const char* name) {
   return tecc_fail(MODEL_INVALID_ARGUMENT, "the argument '%s' is NULL", name);
 }
 
+static int32_t foreign_context(void) {
+  return tecc_fail(MODEL_INVALID_ARGUMENT, "the context was made by another model's library");
+}
+
+static bool is_own(const model_context* context) {
+  return context->program == &tecc_this_program;
+}
+
 static int32_t enter(model_context* context) {
+  if (!is_own(context)) return foreign_context();
   if (!atomic_exchange_explicit(&context->in_use, true, memory_order_acquire)) return MODEL_OK;
   return tecc_fail(MODEL_BUSY, "another thread is using this context: give each thread its own");
 }
@@ -109,7 +118,7 @@ int32_t model_context_synchronize(model_context* context) {
 }
 
 void model_context_destroy(model_context* context) {
-  if (context) tecc_context_destroy(context);
+  if (context && is_own(context)) tecc_context_destroy(context);
 }
 
 void model_shutdown(void) {
@@ -151,6 +160,7 @@ int32_t model_context_profile(model_context* context, const model_profile_event*
   if (!context) return null_argument("context");
   if (!events) return null_argument("events");
   if (!event_count) return null_argument("event_count");
+  if (!is_own(context)) return foreign_context();
   if (!context->profiling) {
     return tecc_fail(MODEL_INVALID_ARGUMENT,
                      "the context was created without the flag MODEL_CONTEXT_PROFILE");

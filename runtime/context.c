@@ -22,6 +22,7 @@ static int32_t create(const model_context_options* options, bool implicit, model
   if (backend->check_processor) TECC_TRY(backend->check_processor());
   model_context* context = calloc(1, backend->context_size);
   if (!context) return tecc_out_of_host_memory(backend->context_size, "a context");
+  context->program = &tecc_this_program;
   context->implicit = implicit;
   const int32_t status = set_up(context, options);
   if (status != MODEL_OK) {

@@ -8,7 +8,8 @@
 #include "runtime/profile.h"
 
 struct model_context {
-  tecc_call call; /* first, so that the services can find the context */
+  tecc_call call;              /* first, so that the services can find the context */
+  const tecc_program* program; /* tells it from another model's context */
   void** input_pointers;
   tecc_binding* binding;
   tecc_profile profile;

@@ -1,13 +1,10 @@
-/* The C ABI of a model compiled by tecc. Every model exports the same functions. */
-#ifndef TECC_MODEL_ABI_H
-#define TECC_MODEL_ABI_H
+/* The C ABI of a model compiled by tecc. All models share the types, and export the same functions,
+ * under their own names if they were compiled with --symbol-prefix. */
+#ifndef TECC_MODEL_TYPES_H
+#define TECC_MODEL_TYPES_H
 
 #include <stddef.h>
 #include <stdint.h>
-
-#ifdef __cplusplus
-extern "C" {
-#endif
 
 /* Changes only if a program built against this text would break. */
 #define MODEL_ABI_VERSION 1
@@ -67,30 +64,9 @@ typedef struct model_tensor {
   uint64_t byte_offset; /* data + byte_offset must be aligned to one element */
 } model_tensor;
 
-/* Owns a workspace, and threads or a stream. One thread at a time may use it. */
+/* Owns a workspace, and threads or a stream. It serves the model that made it, and one thread at a
+ * time. */
 typedef struct model_context model_context;
-
-/* ---- Running ---- */
-
-/* Runs the whole model. Inputs and outputs come in the signature's order.
- *
- * Each output is either the caller's buffer, whose type and shape are checked, or a struct with
- * dtype.bits == 0, which the library fills with memory of its own on the device that the struct
- * names. A failed run leaves nothing allocated. Inputs are never written.
- *
- * With a NULL context the call is synchronous and safe from any number of threads. With a context
- * of a cuda model, and every tensor on the GPU, it returns once the work is queued. */
-int32_t model_run(model_context* context, const model_tensor* inputs, size_t input_count,
-                  model_tensor* outputs, size_t output_count);
-
-/* Releases an output that the library allocated, and zeroes the struct. Ignores NULL and a zeroed
- * struct, and must not be given a caller's buffer. Call it before unloading the library. */
-void model_tensor_free(model_tensor* output);
-
-/* The message of this thread's latest failed call, valid until its next one. Never NULL. */
-const char* model_last_error(void);
-
-/* ---- Contexts ---- */
 
 /* Zero the struct, then set struct_size. Zero is the default of every other field. */
 typedef struct model_context_options {
@@ -105,22 +81,6 @@ typedef struct model_context_options {
 
 /* A flag: time each kernel, for model_context_profile. */
 #define MODEL_CONTEXT_PROFILE 1u
-
-/* `options` may be NULL. Contexts share the weights. */
-int32_t model_context_create(const model_context_options* options, model_context** context);
-
-/* Waits for the context's runs. Returns MODEL_BAD_DATA if one of them met a bad value. */
-int32_t model_context_synchronize(model_context* context);
-
-/* Waits for the context's runs and releases it. Ignores NULL. */
-void model_context_destroy(model_context* context);
-
-/* Releases what the library keeps between calls: the workspaces and threads behind NULL contexts,
- * and the weights on each GPU that has no context. The next run sets them up again. Call it before
- * unloading a cuda model; a cpu model does it by itself. */
-void model_shutdown(void);
-
-/* ---- The signature ---- */
 
 typedef struct model_dim {
   int64_t size; /* -1 if it is not fixed */
@@ -150,6 +110,62 @@ typedef struct model_signature {
   const model_tensor_info* outputs;
 } model_signature;
 
+typedef struct model_profile_event {
+  const char* name;
+  int64_t launch;   /* which launch of the program; one in a loop has several events */
+  int64_t start_ns; /* since the start of the run */
+  int64_t duration_ns;
+  double flops; /* arithmetic operations, or 0 if unknown */
+  double bytes; /* the least memory traffic, or 0 if unknown */
+} model_profile_event;
+
+#endif
+
+#ifndef TECC_FUNCTIONS_OF_model_H
+#define TECC_FUNCTIONS_OF_model_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Running ---- */
+
+/* Runs the whole model. Inputs and outputs come in the signature's order.
+ *
+ * Each output is either the caller's buffer, whose type and shape are checked, or a struct with
+ * dtype.bits == 0, which the library fills with memory of its own on the device that the struct
+ * names. A failed run leaves nothing allocated. Inputs are never written.
+ *
+ * With a NULL context the call is synchronous and safe from any number of threads. With a context
+ * of a cuda model, and every tensor on the GPU, it returns once the work is queued. */
+int32_t model_run(model_context* context, const model_tensor* inputs, size_t input_count,
+                  model_tensor* outputs, size_t output_count);
+
+/* Releases an output that the library allocated, and zeroes the struct. Ignores NULL and a zeroed
+ * struct, and must not be given a caller's buffer. Call it before unloading the library. */
+void model_tensor_free(model_tensor* output);
+
+/* The message of this thread's latest failed call, valid until its next one. Never NULL. */
+const char* model_last_error(void);
+
+/* ---- Contexts ---- */
+
+/* `options` may be NULL. Contexts share the weights. */
+int32_t model_context_create(const model_context_options* options, model_context** context);
+
+/* Waits for the context's runs. Returns MODEL_BAD_DATA if one of them met a bad value. */
+int32_t model_context_synchronize(model_context* context);
+
+/* Waits for the context's runs and releases it. Ignores NULL, and another model's context. */
+void model_context_destroy(model_context* context);
+
+/* Releases what the library keeps between calls: the workspaces and threads behind NULL contexts,
+ * and the weights on each GPU that has no context. The next run sets them up again. Call it before
+ * unloading a cuda model; a cpu model does it by itself. */
+void model_shutdown(void);
+
+/* ---- The signature ---- */
+
 /* Valid while the library is loaded. NULL only if memory ran out. Needs no GPU. */
 const model_signature* model_get_signature(void);
 
@@ -159,15 +175,6 @@ int32_t model_output_shapes(const model_tensor* inputs, size_t input_count, int6
                             size_t output_count);
 
 /* ---- Profiling ---- */
-
-typedef struct model_profile_event {
-  const char* name;
-  int64_t launch;   /* which launch of the program; one in a loop has several events */
-  int64_t start_ns; /* since the start of the run */
-  int64_t duration_ns;
-  double flops; /* arithmetic operations, or 0 if unknown */
-  double bytes; /* the least memory traffic, or 0 if unknown */
-} model_profile_event;
 
 /* Waits for the context's latest run and gives its kernels in order. The context needs the flag
  * MODEL_CONTEXT_PROFILE. The events are valid until its next run. */

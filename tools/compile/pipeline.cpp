@@ -89,7 +89,7 @@ struct Lowering {
   Contender build_trial(const Tuning& tuning, const std::filesystem::path& library) const {
     const Program program = lower(tuning).program;
     package(program, backend, backend.generate(program.kernels),
-            {library, options.package.c_compiler});
+            {.library = library, .c_compiler = options.package.c_compiler});
     Contender contender{library};
     for_each_launch(program.steps, [&](const Launch& launch) {
       contender.labels.push_back(tuning_key(*launch.root, backend.target()));

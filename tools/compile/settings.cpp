@@ -4,6 +4,8 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "codegen/exports.h"
+
 namespace tecc {
 namespace {
 
@@ -91,6 +93,11 @@ void set_c_compiler(Build& build, const Entry& entry) {
   build.compile.package.c_compiler = is_path ? to_path(entry).string() : entry.text;
 }
 
+void set_symbol_prefix(Build& build, const Entry& entry) {
+  check_symbol_prefix(to_word(entry));
+  build.compile.package.symbol_prefix = entry.text;
+}
+
 const Setting& setting_named(const std::string& name) {
   return *std::ranges::find(all_settings(), name, &Setting::name);
 }
@@ -120,6 +127,8 @@ const std::vector<Setting>& all_settings() {
       {"cc", Form::kOne, "PROGRAM", "The C compiler; by default $CC, else cc", set_c_compiler},
       {"libs", Form::kList, "cublas", "Runs matrix products through cuBLASLt where it is installed",
        add_libraries},
+      {"symbol-prefix", Form::kOne, "NAME", "Exports NAME_run and so on, in place of model_run",
+       set_symbol_prefix},
       {"plugin", Form::kList, "FILE.so", "Loads ops, patterns and schedules",
        [](B build, E entry) { build.plugins.push_back(to_path(entry)); }},
       {"max-fusion-depth", Form::kOne, "N", "The most ONNX nodes in one kernel; 1 fuses none",

@@ -8,7 +8,8 @@
 
 namespace tecc::run {
 
-// A compiled model, opened with dlopen. Each pointer is the ABI's function of the same name.
+// A compiled model, opened with dlopen. Each pointer is the ABI's function of the same name,
+// whatever the library's symbol prefix.
 class Library {
  public:
   explicit Library(const std::filesystem::path& path);
