@@ -18,9 +18,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// An installed tecc may run far from the toolkit that it was built with.
+fs::path default_toolkit() {
+  std::vector<fs::path> roots{TECC_TOOLKIT_ROOT};
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(path == nullptr ? "" : path);
+  std::error_code error;
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const fs::path ptxas = fs::canonical(fs::path(folder) / "ptxas", error);
+    if (!error && folder.starts_with('/')) roots.push_back(ptxas.parent_path().parent_path());
+  }
+  for (const fs::path& root : roots) {
+    if (fs::exists(root / "bin/ptxas", error)) return root;
+  }
+  return "/usr/local/cuda";
+}
+
 fs::path find_toolkit() {
   const char* chosen = std::getenv("CUDA_HOME");
-  const fs::path root = chosen != nullptr && *chosen != '\0' ? chosen : TECC_TOOLKIT_ROOT;
+  const fs::path root = chosen != nullptr && *chosen != '\0' ? chosen : default_toolkit();
   if (!fs::exists(root / "bin/ptxas")) {
     refuse("there is no CUDA Toolkit at '", root.string(),
            "', as it has no bin/ptxas: set CUDA_HOME to the toolkit's folder");
