@@ -3,6 +3,7 @@ project(tecc VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TECC_BUILD_TESTS "Build the tests" ON)
 option(TECC_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
+option(TECC_FUZZ "Instrument everything for libFuzzer, which needs clang" OFF)
 
 include(cmake/settings.cmake)
 include(cmake/package.cmake)
@@ -17,3 +18,5 @@ foreach(folder ir frontend passes runtime codegen tools tools/run tools/sim mode
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+include(cmake/install.cmake)

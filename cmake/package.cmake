@@ -1,5 +1,4 @@
-# The CMake package and the install rules. The build folder has the layout of an installed tree,
-# so it serves as a prefix too, and installing is copying.
+# The CMake package. The build folder has the layout of an installed tree, so it is a prefix too.
 
 include(CMakePackageConfigHelpers)
 
@@ -9,14 +8,9 @@ include(cmake/tecc-plugins.cmake)
 set_target_properties(tecc::plugin PROPERTIES SYSTEM OFF)
 
 set(package_folder "${PROJECT_BINARY_DIR}/lib/cmake/tecc")
-foreach(name tecc-config.cmake tecc-plugins.cmake)
+foreach(name tecc-config.cmake tecc-models.cmake tecc-plugins.cmake)
   configure_file(cmake/${name} "${package_folder}/${name}" COPYONLY)
 endforeach()
 write_basic_package_version_file("${package_folder}/tecc-config-version.cmake"
   COMPATIBILITY SameMajorVersion)
 file(CREATE_LINK "${tecc_INCLUDE_DIR}" "${PROJECT_BINARY_DIR}/include" SYMBOLIC)
-
-install(DIRECTORY "${tecc_INCLUDE_DIR}/" DESTINATION include)
-foreach(folder bin lib share)
-  install(DIRECTORY "${PROJECT_BINARY_DIR}/${folder}" DESTINATION . USE_SOURCE_PERMISSIONS)
-endforeach()
