@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from models.pretrained.library import Library
+import tecc
 
 PROMPT = "The best way to learn a new language is"
 
@@ -20,13 +20,13 @@ def greedy_tokens(library: Path, config: dict[str, Any], prompt: list[int]) -> I
     heads = config["n_head"]
     empty = np.zeros((1, heads, 0, config["n_embd"] // heads), np.float32)
     cache = [empty] * 2 * config["n_layer"]
-    model = Library(library, output_count=1 + len(cache))
+    model = tecc.load(library)
     unseen = prompt
     for length in range(len(prompt), config["n_positions"] + 1):
         ids = np.array([unseen], np.int64)
         mask = np.ones((1, length), np.int64)
         positions = np.arange(length - len(unseen), length, dtype=np.int64)[None]
-        logits, *cache = model.run([ids, mask, positions, *cache])
+        logits, *cache = model(ids, mask, positions, *cache)
         token = int(logits[0, -1].argmax())
         if token == config["eos_token_id"]:
             return

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from models.pretrained.library import Library
+import tecc
 
 SENTENCES = (
     "A cat is sleeping on the sofa.",
@@ -39,7 +39,7 @@ def main() -> None:
         parser.error("give at least two sentences")
 
     ids, mask, types = encode(options.folder / "tokenizer.json", options.sentences)
-    (tokens,) = Library(options.library, output_count=1).run([ids, mask, types])
+    tokens = tecc.load(options.library)(ids, mask, types)
     sums = (tokens * mask[..., None]).sum(axis=1)
     embeddings = sums / np.linalg.norm(sums, axis=1, keepdims=True)
     cosines = embeddings @ embeddings[0]

@@ -1,4 +1,4 @@
-# A plugin's schedule, with four symbolic sizes. ../call_batched_matmul.cpp calls the library.
+# A plugin's schedule, with four symbolic sizes. ../call_batched_matmul.cpp and .py call it.
 version: 1
 model: batched_matmul.onnxtxt
 plugin: ../../build/models/plugins/batched_matmul.so

@@ -5,18 +5,39 @@ import struct
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import onnx
+from onnx import TensorProto, numpy_helper
 
 from tests.harness import BUILD, CompiledModel, ModelError, Refused
-from tests.harness.model import decode_tensor, encode_tensor
 
 EVALUATE = BUILD / "tests/bin/tecc-evaluate"
 RUN_FAILED = 3
 
+DLPACK_TYPES = {
+    TensorProto.FLOAT16: (2, 16),
+    TensorProto.FLOAT: (2, 32),
+    TensorProto.DOUBLE: (2, 64),
+    TensorProto.BFLOAT16: (4, 16),
+    TensorProto.BOOL: (6, 8),
+    TensorProto.FLOAT8E4M3FN: (10, 8),
+    TensorProto.FLOAT8E4M3FNUZ: (11, 8),
+    TensorProto.FLOAT8E5M2: (12, 8),
+    TensorProto.FLOAT8E5M2FNUZ: (13, 8),
+    TensorProto.FLOAT8E8M0: (14, 8),
+    TensorProto.FLOAT4E2M1: (17, 4),
+} | {
+    TensorProto.DataType.Value(f"{family}{bits}"): (code, bits)
+    for code, family in enumerate(["INT", "UINT"])
+    for bits in (2, 4, 8, 16, 32, 64)
+}
+ONNX_TYPES = {dlpack: onnx_type for onnx_type, dlpack in DLPACK_TYPES.items()}
+
 
 def _serialize(array):
-    code, bits, shape, data = encode_tensor(array)
-    return struct.pack(f"{3 + len(shape)}q", code, bits, len(shape), *shape) + data
+    proto = numpy_helper.from_array(np.asarray(array))
+    header = [*DLPACK_TYPES[proto.data_type], len(proto.dims), *proto.dims]
+    return struct.pack(f"{len(header)}q", *header) + proto.raw_data
 
 
 def _parse(stream):
@@ -25,7 +46,10 @@ def _parse(stream):
         shape = struct.unpack_from(f"{rank}q", stream, 24)
         start = 24 + 8 * rank
         end = start + -(-math.prod(shape) * bits // 8)
-        yield decode_tensor(code, bits, shape, stream[start:end])
+        proto = TensorProto(
+            data_type=ONNX_TYPES[code, bits], dims=shape, raw_data=stream[start:end]
+        )
+        yield numpy_helper.to_array(proto)
         stream = stream[end:]
 
 
@@ -48,7 +72,7 @@ class EvaluatedModel(CompiledModel):
         if done.returncode == 1:
             raise Refused(message)
         if done.returncode == RUN_FAILED:
-            raise ModelError(done.returncode, message)
+            raise ModelError(message, done.returncode)
         assert done.returncode == 0, f"tecc-evaluate: status {done.returncode}\n{message}"
         return list(_parse(done.stdout))
 

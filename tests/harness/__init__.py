@@ -8,7 +8,16 @@ A test usually takes the `compile_model` fixture of conftest.py, and so runs for
         assert len(model.report["kernels"]) == 1
 """
 
-from tests.harness.build import BUILD, HAS_CUDA, ROOT, launcher, one_arch, run, tool
+from tests.harness.build import (
+    BUILD,
+    HAS_CUDA,
+    ROOT,
+    launcher,
+    one_arch,
+    python_environment,
+    run,
+    tool,
+)
 from tests.harness.model import CompiledModel, ModelError, Refused, assert_close, parse_model
 
 __all__ = [
@@ -22,6 +31,7 @@ __all__ = [
     "launcher",
     "one_arch",
     "parse_model",
+    "python_environment",
     "run",
     "tool",
 ]

@@ -23,6 +23,11 @@ def one_arch(target):
     return ["--arch", "sm_80"] if target == "cuda" else []
 
 
+def python_environment():
+    """For a Python process that imports the checkout's tecc. NumPy starts sooner with no pool."""
+    return os.environ | {"PYTHONPATH": str(ROOT / "runtime/python"), "OPENBLAS_NUM_THREADS": "1"}
+
+
 def run(*command, status=0, **options):
     """Runs a command and asserts its exit status, unless `status` is None."""
     words = [str(word) for word in command]

@@ -7,43 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, numpy_helper
 
-from tests.harness.build import launcher, run, tool
+from tecc import RunError as ModelError
+from tests.harness.build import launcher, python_environment, run, tool
 
 # Relative L2 error allowed at each precision.
 TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 5e-2}
 
-DLPACK_TYPES = {
-    TensorProto.FLOAT16: (2, 16),
-    TensorProto.FLOAT: (2, 32),
-    TensorProto.DOUBLE: (2, 64),
-    TensorProto.BFLOAT16: (4, 16),
-    TensorProto.BOOL: (6, 8),
-    TensorProto.FLOAT8E4M3FN: (10, 8),
-    TensorProto.FLOAT8E4M3FNUZ: (11, 8),
-    TensorProto.FLOAT8E5M2: (12, 8),
-    TensorProto.FLOAT8E5M2FNUZ: (13, 8),
-    TensorProto.FLOAT8E8M0: (14, 8),
-    TensorProto.FLOAT4E2M1: (17, 4),
-} | {
-    TensorProto.DataType.Value(f"{family}{bits}"): (code, bits)
-    for code, family in enumerate(["INT", "UINT"])
-    for bits in (2, 4, 8, 16, 32, 64)
-}
-ONNX_TYPES = {dlpack: onnx_type for onnx_type, dlpack in DLPACK_TYPES.items()}
-
 
 class Refused(Exception):
     """tecc-compile ended with status 1. Holds its message."""
-
-
-class ModelError(Exception):
-    """model_run failed."""
-
-    def __init__(self, status, message):
-        super().__init__(message)
-        self.status = status
 
 
 def parse_model(text, opset=21):
@@ -63,16 +36,6 @@ def assert_close(actual, expected, tolerance=TOLERANCES["fp32"]):
     error = np.linalg.norm(actual[finite] - expected[finite])
     scale = np.linalg.norm(expected[finite])
     assert error <= tolerance * scale, f"error {error:g}, against a norm of {scale:g}"
-
-
-def encode_tensor(array):
-    proto = numpy_helper.from_array(np.asarray(array))
-    return *DLPACK_TYPES[proto.data_type], list(proto.dims), proto.raw_data
-
-
-def decode_tensor(code, bits, shape, data):
-    proto = TensorProto(data_type=ONNX_TYPES[code, bits], dims=shape, raw_data=data)
-    return numpy_helper.to_array(proto)
 
 
 class CompiledModel:
@@ -115,20 +78,20 @@ class CompiledModel:
         """Makes the calls, each a list of inputs, in one process. Gives each one's outputs."""
         exchange = self._folder / "calls.pickle"
         exchange.write_bytes(
-            pickle.dumps([[encode_tensor(array) for array in call] for call in calls])
+            pickle.dumps([[np.asarray(array) for array in call] for call in calls])
         )
         counters = self._folder / "launches.json"
-        caller = [sys.executable, "-I", "-S", Path(__file__).with_name("caller.py")]
+        caller = [sys.executable, Path(__file__).with_name("caller.py")]
         simulator = launcher(self.target, "--report", counters, *simulator_flags)
-        run(*simulator, *caller, self.library, len(self.report["outputs"]), exchange)
+        run(*simulator, *caller, self.library, exchange, env=python_environment())
         if simulator:
             self.launches = json.loads(counters.read_text())["launches"]
 
         results = pickle.loads(exchange.read_bytes())
         for result in results:
-            if isinstance(result, tuple):
-                raise ModelError(*result)
-        return [[decode_tensor(*tensor) for tensor in result] for result in results]
+            if isinstance(result, ModelError):
+                raise result
+        return results
 
     def run(self, *inputs):
         return self.run_all(inputs)[0]

@@ -4,14 +4,15 @@ import os
 
 import pytest
 
-from tests.harness import ROOT, launcher, run, tool
+from tests.harness import ROOT, launcher, python_environment, run, tool
 
 
-def run_with_pytorch(module, *arguments):
+def run_with_pytorch(module, *arguments, target="cpu"):
     python = os.environ.get("TECC_PYTORCH_PYTHON")
     if python is None:
         pytest.fail("TECC_PYTORCH_PYTHON is not set: use ./dev test --full")
-    return run(python, "-m", module, *arguments, cwd=ROOT).stdout
+    command = [*launcher(target), python, "-m", module, *arguments]
+    return run(*command, cwd=ROOT, env=python_environment()).stdout
 
 
 def check_data_sets(model):

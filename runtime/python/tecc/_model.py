@@ -1,0 +1,146 @@
+"""A compiled model as a Python callable."""
+
+import operator
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from tecc import _abi
+from tecc._dlpack import Borrowed
+from tecc._library import Library, on_collection
+from tecc._tensors import adopt, borrow_input, borrow_output, is_torch
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+_MOST_THREADS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or an output. A size that is not fixed is a text, such as "batch" or "past + 1"."""
+
+    name: str
+    dtype: str
+    shape: tuple[int | str, ...]
+
+
+class _Allocation:
+    """Frees an output when its last user is gone, and keeps the library loaded until then."""
+
+    def __init__(self, library: Library, output: _abi.Tensor) -> None:
+        on_collection(self, library.free, output)
+
+
+class Model:
+    """A compiled model, from `tecc.load` or `tecc.compile`. Any number of threads may call it."""
+
+    def __init__(self, path: StrPath, *, threads: int | None = None) -> None:
+        if threads is not None and not 1 <= operator.index(threads) <= _MOST_THREADS:
+            raise ValueError(f"threads must be at least 1, not {threads}")
+        self._path = Path(path).absolute()
+        self._library = Library(self._path, threads)
+        signature = self._library.signature
+        self._inputs = tuple(map(_describe, signature.inputs[: signature.input_count]))
+        self._outputs = tuple(map(_describe, signature.outputs[: signature.output_count]))
+
+    @property
+    def path(self) -> Path:
+        return self._path
+
+    @property
+    def target(self) -> Literal["cpu", "cuda"]:
+        return "cpu" if self._library.signature.device_type == _abi.CPU else "cuda"
+
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        return self._inputs
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        return self._outputs
+
+    def __repr__(self) -> str:
+        inputs, outputs = _summarize(self._inputs), _summarize(self._outputs)
+        return f"<tecc.Model for {self.target}: ({inputs}) -> ({outputs})>"
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a loaded model cannot be pickled: pass its path, and load that")
+
+    def __call__(self, /, *inputs: Any, **named_inputs: Any) -> Any:
+        """Takes the inputs in order or by name. Gives the only output, or a tuple of them all."""
+        if len(inputs) > len(self._inputs):
+            raise TypeError(f"got {len(inputs)} inputs, but the model takes {_names(self._inputs)}")
+        for info, value in zip(self._inputs, inputs, strict=False):
+            if info.name in named_inputs:
+                raise TypeError(f"the input '{info.name}' is given twice")
+            named_inputs[info.name] = value
+        results = self._run(named_inputs, {})
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def run(
+        self, inputs: Mapping[str, Any], *, out: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """Gives every output by name. Those that `out` has are written into its buffers."""
+        return dict(zip(_names(self._outputs), self._run(inputs, out or {}), strict=True))
+
+    def _run(self, inputs: Mapping[str, Any], out: Mapping[str, Any]) -> list[Any]:
+        _check_known(inputs, self._inputs, "input")
+        _check_known(out, self._outputs, "output")
+        if missing := [info.name for info in self._inputs if info.name not in inputs]:
+            raise TypeError(f"the inputs {missing} are missing")
+        arguments = [borrow_input(inputs[info.name], info.name) for info in self._inputs]
+        buffers = {name: borrow_output(value, name) for name, value in out.items()}
+
+        device = _device_of([*arguments, *buffers.values()])
+        outputs = (_abi.Tensor * len(self._outputs))()
+        allocations = {}
+        for index, info in enumerate(self._outputs):
+            if info.name in buffers:
+                outputs[index] = buffers[info.name].tensor
+            else:
+                outputs[index].device = device
+                allocations[index] = _Allocation(self._library, outputs[index])
+        tensors = (_abi.Tensor * len(arguments))(*(argument.tensor for argument in arguments))
+        self._library.run(tensors, outputs)
+
+        as_torch = any(map(is_torch, [*inputs.values(), *out.values()]))
+        return [
+            adopt(outputs[index], info.dtype, allocations[index], as_torch)
+            if index in allocations
+            else out[info.name]
+            for index, info in enumerate(self._outputs)
+        ]
+
+
+def load(path: StrPath, *, threads: int | None = None) -> Model:
+    """Loads a library that tecc compiled. `threads` is how many a call of a cpu model uses."""
+    return Model(path, threads=threads)
+
+
+def _describe(info: _abi.TensorInfo) -> TensorInfo:
+    dims = info.dims[: info.ndim]
+    shape = tuple(dim.size if dim.size >= 0 else dim.name.decode(errors="replace") for dim in dims)
+    return TensorInfo(info.name.decode(errors="surrogateescape"), info.type_name.decode(), shape)
+
+
+def _names(infos: Sequence[TensorInfo]) -> list[str]:
+    return [info.name for info in infos]
+
+
+def _summarize(infos: Sequence[TensorInfo]) -> str:
+    return ", ".join(f"{i.name}: {i.dtype}[{', '.join(map(str, i.shape))}]" for i in infos)
+
+
+def _check_known(given: Mapping[str, Any], infos: Sequence[TensorInfo], role: str) -> None:
+    if unknown := given.keys() - _names(infos):
+        raise TypeError(f"there is no {role} {unknown.pop()!r}; the {role}s are {_names(infos)}")
+
+
+def _device_of(tensors: Iterable[Borrowed]) -> _abi.Device:
+    """Where new outputs go: to the GPU of the first tensor that is on one, or else to the host."""
+    for borrowed in tensors:
+        if borrowed.tensor.device.type in _abi.GPU_DEVICES:
+            return _abi.Device(_abi.CUDA, borrowed.tensor.device.id)
+    return _abi.Device(_abi.CPU, 0)
