@@ -8,3 +8,4 @@ dependencies:
   - cuda-driver-dev
   - cuda-cccl
   - libnvjitlink-dev
+  - libcublas-dev

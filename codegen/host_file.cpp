@@ -109,6 +109,7 @@ std::string write_host_file(const Program& program, const Backend& backend,
         for (const std::string& field : fields) code.line(field, ",");
         for (const std::string& field : device_code.program_fields) code.line(field, ",");
         code.line(".workspace_count = ", workspaces, ",");
+        if (program.isolates_tensors) code.line(".isolates_tensors = 1,");
         code.line(".weights_begin = tecc_weights_begin, .weights_end = tecc_weights_end,");
         code.line(".output_shapes = output_shapes, .run = run, .launch_costs = launch_costs,");
       },

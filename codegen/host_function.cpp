@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "ir/library_call.h"
 #include "ir/ops/ops.h"
 #include "passes/plan_memory.h"
 
@@ -77,6 +78,7 @@ class RunWriter : public HostWriter {
     }
     for (const auto& [buffer, data] : program.weights) {
       addresses_[buffer] = {cat("(char*)call->weights + ", weights.at(buffer))};
+      if (program.isolates_tensors) isolate_weight(buffer);
     }
     addresses_[arrival_counters()] = {"(char*)call->arrivals"};
     for (size_t k = 0; k < main.results.size(); ++k) {
@@ -138,8 +140,28 @@ class RunWriter : public HostWriter {
     write_try("tecc_output", {cat(pending.mapped()), shape, "&" + name_of(buffer)});
   }
 
+  std::string bytes(const Buffer* buffer) {
+    return bytes(buffer->type, shapes_.contains(buffer) ? shapes_[buffer] : Shape{buffer->size});
+  }
+
+  void isolate(const Buffer* buffer) {
+    code().line("char* ", name_of(buffer), ";");
+    write_try("tecc_workspace",
+              {cat(workspace_count_++), bytes(buffer), "0", "&" + name_of(buffer)});
+  }
+
+  void isolate_weight(const Buffer* buffer) {
+    isolate(buffer);
+    const Address embedded = addresses_.extract(buffer).mapped();
+    write_try("tecc_copy", {name_of(buffer), embedded.text, bytes(buffer)});
+  }
+
   /// Buffers that end at the same place share an entry of `ends`, so repeated layers add none.
   void write_arena(const Arena& arena) {
+    if (program_.isolates_tensors) {
+      for (const Placement& placement : arena) isolate(placement.buffer);
+      return;
+    }
     const std::string base = new_name("workspace");
     const std::string ends = new_name("ends");
     const auto highest = [&](const std::set<size_t>& entries) {
@@ -157,8 +179,7 @@ class RunWriter : public HostWriter {
     for (const auto& [buffer, lower_placements] : arena) {
       std::set<size_t> below;
       for (const size_t lower : lower_placements) below.insert(end_entries[lower]);
-      const Shape shape = shapes_.contains(buffer) ? shapes_[buffer] : Shape{buffer->size};
-      const Texts extent{highest(below), bytes(buffer->type, shape)};
+      const Texts extent{highest(below), bytes(buffer)};
       addresses_[buffer] = {cat(base, " + ", extent[0]),
                             {{base, "char*"}, {ends, "const int64_t*"}}};
       const auto [known, is_new] = known_ends.emplace(extent, extents.size());
@@ -194,6 +215,22 @@ class RunWriter : public HostWriter {
     return names;
   }
 
+  std::string field_text(Expr value) {
+    if (value->kind == ExprKind::kIntrinsic) return value->text;
+    if (value->kind != ExprKind::kAddress) return expr(value);
+    const Index offset = value->indices[0] * byte_size(value->buffer->type);
+    return offset == 0 ? name_of(value->buffer)
+                       : cat("(char*)", name_of(value->buffer), " + ", index(offset));
+  }
+
+  void write_offer(const LibraryCall& offer) {
+    Texts fields;
+    for (const auto& [name, value] : offer.fields) {
+      fields.push_back(cat(".", name, " = ", field_text(value)));
+    }
+    functions_.list(cat("const tecc_", offer.library, "_call offer = {"), fields, "};");
+  }
+
   /// A function that all launches of a kernel share, as its geometry may be a long formula.
   void write_launcher(size_t number) {
     const Kernel& kernel = program_.kernels[number];
@@ -214,9 +251,13 @@ class RunWriter : public HostWriter {
     Texts arguments{"call", "launch", kernel.name, "arguments"};
     if (device_ == Device::kCuda) arguments = {"call", "launch", "arguments", cat(values.size())};
     for (const Index size : device_code_.calls[number].geometry) arguments.push_back(index(size));
+    const std::optional<LibraryCall> offer = offer_of(kernel.body);
+    if (offer) arguments.insert(arguments.begin() + 2, "&offer");
+    const std::string service = offer ? offer->library : to_string(device_);
     write_function("launch_" + kernel.name, parameters, [&] {
+      if (offer) write_offer(*offer);
       functions_.list("const tecc_argument arguments[] = {", values, "};");
-      functions_.list(cat("return tecc_launch_", device_, "("), arguments, ");");
+      functions_.list(cat("return tecc_launch_", service, "("), arguments, ");");
     });
   }
 

@@ -122,6 +122,7 @@ void KernelWriter::write_statement(const Stmt& statement) {
     case StmtKind::kStore: return write_store(statement);
     case StmtKind::kAccumulate: return write_store(as_store(statement));
     case StmtKind::kEvaluate: return code().line(expr(statement.value), ";");
+    case StmtKind::kOffer: internal_error("a library call is the host's to make");
     case StmtKind::kAllReduce:
     case StmtKind::kBarrier: refuse("this target has no barriers");
   }

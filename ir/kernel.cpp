@@ -92,6 +92,7 @@ class BlockPrinter {
       case StmtKind::kAccumulate:
         return cat(buffer, "[", index, "] ", info_of(statement.combiner).name, "= ", value);
       case StmtKind::kEvaluate: return value;
+      case StmtKind::kOffer: return "offer " + value;
       case StmtKind::kBarrier: return "barrier";
       case StmtKind::kAllReduce:
         return cat("all_reduce ", info_of(statement.combiner).name, " ", buffer, "[", index,

@@ -30,6 +30,7 @@ enum class StmtKind : uint8_t {
   kEvaluate,    // `value`, an intrinsic, for its effect
   kBarrier,     // cuda: for all threads of the block
   kAllReduce,   // cuda: combines the register buffer[index] over the thread axis `loop`
+  kOffer,       // first in a launch: `value` is a call that may replace it; see library_call.h
 };
 
 struct Stmt {

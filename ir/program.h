@@ -53,6 +53,8 @@ struct Program {
   Steps steps;
   std::map<Value, const Buffer*> buffers;  // of the values that are stored
   std::vector<std::pair<const Buffer*, Tensor>> weights;
+  /// Whether each buffer gets an allocation of exactly its size, so that an overrun shows.
+  bool isolates_tensors = false;
 };
 
 /// In program order.

@@ -23,6 +23,8 @@ class Ports {
   virtual void out(const Indices& indices, Expr value) = 0;
   /// The dense storage of a result, for a plan that takes no epilogue.
   virtual const Buffer* result_buffer(int result) = 0;
+  /// A copy in another type of a buffer that the ports read, or null if that is no constant.
+  virtual const Buffer* converted_constant(const Buffer* buffer, DType type) = 0;
 };
 
 /// A rearrangement of a constant operand, done while compiling.
@@ -47,6 +49,7 @@ struct KernelPlan {
   /// How the kernel would like its result stored, outermost axis first. Empty is row-major.
   std::vector<int> result_order;
   bool takes_epilogue = true;
+  /// Writes the loops directly, lowers a schedule, or offers a library call (library_call.h).
   std::function<void(KernelBuilder&, Ports&)> build;
 };
 

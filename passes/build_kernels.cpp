@@ -52,6 +52,15 @@ class Storage {
     return buffer;
   }
 
+  const Buffer* converted(const Buffer* buffer, DType type) {
+    for (const auto& [value, stored] : program_.buffers) {
+      if (stored != buffer || !is_produced_by(value, "constant")) continue;
+      const Indices axes = make_variables(value.shape());
+      return packed(value, {type, axes, operand_expr(0, compute_type(value.dtype()), axes)});
+    }
+    return nullptr;
+  }
+
  private:
   Program& program_;
   const std::map<Value, DType>& types_;
@@ -125,6 +134,10 @@ class GroupBuilder : public Ports {
   const Buffer* result_buffer(int result) override {
     TECC_ASSERT(!group_.plan.takes_epilogue && group_.plan.result_order.empty());
     return storage_.buffer_of(group_.root().result(result));
+  }
+
+  const Buffer* converted_constant(const Buffer* buffer, DType type) override {
+    return storage_.converted(buffer, type);
   }
 
  private:

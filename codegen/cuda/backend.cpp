@@ -7,6 +7,7 @@
 #include "codegen/cuda/kernels.h"
 #include "codegen/cuda/toolkit.h"
 #include "codegen/host_file.h"
+#include "ir/library_call.h"
 #include "passes/vectorize.h"
 
 namespace tecc {
@@ -68,6 +69,10 @@ std::vector<std::string> embed_images(std::vector<Image> images, Code& declarati
   return rows;
 }
 
+bool has_offer(const Kernel& kernel) {
+  return offer_of(kernel.body).has_value();
+}
+
 class CudaBackend : public Backend {
  public:
   explicit CudaBackend(Target target) : target_(std::move(target)) {}
@@ -81,6 +86,11 @@ class CudaBackend : public Backend {
     registry.add({"cuda.conv_gemm", "conv", Device::kCuda, 10, plan_conv});
     registry.add({"cuda.depthwise", "conv", Device::kCuda, 20, plan_depthwise});
     registry.add({"cuda.attention", "attention", Device::kCuda, 10, plan_attention});
+  }
+
+  void register_library(const std::string& name, Registry& registry) const override {
+    if (name != "cublas") return Backend::register_library(name, registry);
+    registry.add({"cuda.cublas", "matmul", Device::kCuda, 30, plan_cublas});
   }
 
   void lower_sweeps(KernelBuilder& kernel, const Sweeps& sweeps) const override {
@@ -105,6 +115,9 @@ class CudaBackend : public Backend {
     }
 
     Code declarations;
+    if (std::ranges::any_of(kernels, has_offer)) {
+      declarations.line("#include \"runtime/cuda/cublas_call.h\"");
+    }
     device_code.make_rules = binaries.make_rules;
     const auto image_rows = embed_images(std::move(binaries.images), declarations, device_code);
     device_code.program_fields = {
@@ -117,6 +130,7 @@ class CudaBackend : public Backend {
 
  private:
   LaunchGeometry write(Kernel kernel, SourceFile& module, FaultTable& faults) const {
+    if (has_offer(kernel)) kernel.body.erase(kernel.body.begin());
     kernel.body = vectorize(kernel.body, kLanes);
     Code code;
     LaunchGeometry launch = write_cuda_kernel(code, kernel, faults);

@@ -11,6 +11,7 @@ void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps);
 
 std::vector<KernelPlan> plan_matmul(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_few_rows(const Node& node, const Target& target);
+std::vector<KernelPlan> plan_cublas(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_conv(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_depthwise(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_attention(const Node& node, const Target& target);

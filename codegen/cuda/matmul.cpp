@@ -1,4 +1,6 @@
 // Matmul and convolution on the tiled matrix product.
+#include "codegen/cuda/matmul.h"
+
 #include "codegen/cuda/gemm.h"
 #include "codegen/cuda/kernels.h"
 #include "ir/evaluator.h"
@@ -12,13 +14,6 @@ constexpr int64_t kLeastDepth = 8;
 constexpr int64_t kTinyMatrix = 32;
 // So wide a matrix is likely an embedding table, which other kernels read too.
 constexpr int64_t kColumnsOfTable = 16384;
-
-bool suits_tiles(const Node& node, const GemmSizes& sizes) {
-  const bool is_tiny = (sizes.rows * sizes.columns).upper_bound() <= kTinyMatrix &&
-                       sizes.depth.upper_bound() <= kTinyMatrix;
-  return compute_type(node.result().dtype()) == DType::kF32 && !is_tiny &&
-         product(node.result().shape()) != 0 && sizes.depth.upper_bound() >= kLeastDepth;
-}
 
 /// The second operand's indices for an element of b, and whether there is one.
 using WeightPlace = std::function<std::pair<Indices, Expr>(Index batch, Index k, Index column)>;
@@ -149,14 +144,23 @@ class PaddedConv {
 
 }  // namespace
 
+bool suits_tiles(const Node& node, const GemmSizes& sizes) {
+  const bool is_tiny = (sizes.rows * sizes.columns).upper_bound() <= kTinyMatrix &&
+                       sizes.depth.upper_bound() <= kTinyMatrix;
+  return compute_type(node.result().dtype()) == DType::kF32 && !is_tiny &&
+         product(node.result().shape()) != 0 && sizes.depth.upper_bound() >= kLeastDepth;
+}
+
+bool is_worth_packing(Value b, const GemmSizes& sizes, Arithmetic arithmetic) {
+  return is_constant(b) && sizes.batch.constant() && !is_readable_table(b, arithmetic);
+}
+
 std::vector<KernelPlan> plan_matmul(const Node& node, const Target& target) {
   const MatmulForm form(node);
   const GemmSizes sizes = form.sizes();
   if (!suits_tiles(node, sizes)) return {};
   const Arithmetic arithmetic = Arithmetic::of(node, target);
-  const Value b = node.operands[1];
-  const bool is_packed =
-      is_constant(b) && sizes.batch.constant() && !is_readable_table(b, arithmetic);
+  const bool is_packed = is_worth_packing(node.operands[1], sizes, arithmetic);
   const auto place = [=](Index batch, Index k, Index column) {
     return std::pair{form.b_indices(batch, k, column), boolean(true)};
   };

@@ -11,18 +11,29 @@ static int32_t stop_using(tecc_cuda_queue* queue, const tecc_cuda_buffer* buffer
   return MODEL_OK;
 }
 
+static bool holds(const tecc_cuda_buffer* buffer, size_t bytes) {
+  return buffer->data && bytes <= buffer->capacity;
+}
+
+bool tecc_device_buffer_fits(const tecc_cuda_buffer* buffer, size_t bytes) {
+  return holds(buffer, bytes) && (!tecc_this_program.isolates_tensors || bytes == buffer->capacity);
+}
+
 static int32_t allocate_device(tecc_cuda_buffer* buffer, size_t capacity, const char* purpose) {
+  size_t bytes = capacity + TECC_SPARE_BYTES;
+  if (tecc_this_program.isolates_tensors) bytes = capacity > 0 ? capacity : 1;
   cu_address address = 0;
-  TECC_TRY(tecc_cuda_allocate(capacity + TECC_SPARE_BYTES, purpose, &address));
+  TECC_TRY(tecc_cuda_allocate(bytes, purpose, &address));
   *buffer = (tecc_cuda_buffer){tecc_pointer_of(address), capacity};
   return MODEL_OK;
 }
 
 int32_t tecc_reserve_device(tecc_cuda_queue* queue, tecc_cuda_buffer* buffer, size_t bytes,
                             size_t kept_bytes, const char* purpose) {
-  if (tecc_buffer_holds(buffer, bytes)) return MODEL_OK;
+  if (tecc_device_buffer_fits(buffer, bytes)) return MODEL_OK;
   TECC_TRY(stop_using(queue, buffer));
-  const size_t capacity = tecc_grown_capacity(buffer->capacity, bytes);
+  const size_t capacity =
+      tecc_this_program.isolates_tensors ? bytes : tecc_grown_capacity(buffer->capacity, bytes);
   if (kept_bytes > buffer->capacity) kept_bytes = buffer->capacity;
   if (kept_bytes == 0) {
     tecc_release_device(buffer); /* first, as the GPU may not have room for both */
@@ -41,7 +52,7 @@ int32_t tecc_reserve_device(tecc_cuda_queue* queue, tecc_cuda_buffer* buffer, si
 }
 
 int32_t tecc_reserve_pinned(tecc_cuda_queue* queue, tecc_cuda_buffer* buffer, size_t bytes) {
-  if (tecc_buffer_holds(buffer, bytes)) return MODEL_OK;
+  if (holds(buffer, bytes)) return MODEL_OK;
   TECC_TRY(stop_using(queue, buffer));
   const size_t capacity = tecc_grown_capacity(buffer->capacity, bytes);
   tecc_release_pinned(buffer);

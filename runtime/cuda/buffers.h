@@ -16,6 +16,5 @@ int32_t tecc_reserve_pinned(tecc_cuda_queue* queue, tecc_cuda_buffer* buffer, si
 void tecc_release_device(tecc_cuda_buffer* buffer);
 void tecc_release_pinned(tecc_cuda_buffer* buffer);
 
-static inline bool tecc_buffer_holds(const tecc_cuda_buffer* buffer, size_t bytes) {
-  return buffer->data && bytes <= buffer->capacity;
-}
+/* Whether tecc_reserve_device would leave the buffer as it is. */
+bool tecc_device_buffer_fits(const tecc_cuda_buffer* buffer, size_t bytes);

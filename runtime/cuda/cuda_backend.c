@@ -24,8 +24,9 @@ typedef struct cuda_context {
   tecc_cuda_buffer* workspaces;
   staging* stagings; /* the inputs', then the outputs' */
   tecc_cuda_buffer read_area;
+  tecc_cublas cublas; /* opened by the first product that is offered to it */
 
-  /* The fault flag, then the arrival counters. The spare bytes after them stand in for the data of
+  /* The fault flag, then the arrival counters. The bytes between them stand in for the data of
    * empty tensors. */
   tecc_cuda_buffer fault;
   tecc_cuda_buffer fault_copy;
@@ -45,7 +46,7 @@ static size_t tensor_count(void) {
 
 static int32_t clear_fault(cuda_context* cuda) {
   TECC_TRY(tecc_queue_forbid_capture(&cuda->queue, "clear an earlier run's fault"));
-  const size_t bytes = cuda->fault.capacity + TECC_SPARE_BYTES;
+  const size_t bytes = cuda->fault.capacity;
   TECC_TRY(
       tecc_cuda_check(tecc_cu.fill(tecc_address_of(cuda->fault.data), 0, bytes, cuda->queue.stream),
                       "clear the fault flag"));
@@ -111,6 +112,7 @@ static void close_context(model_context* context) {
     /* If the driver is shutting down, these calls fail harmlessly, and host memory is freed. */
     const bool entered = tecc_cu.context_push(cuda->device->context) == kCuSuccess;
     tecc_queue_close(&cuda->queue);
+    tecc_cublas_close(&cuda->cublas);
     for (size_t i = 0; i < tensor_count(); ++i) {
       tecc_release_device(&cuda->stagings[i].device);
       tecc_release_pinned(&cuda->stagings[i].pinned);
@@ -156,7 +158,7 @@ static int32_t check_gpu_pointer(const cuda_context* cuda, const tecc_span* span
 /* Gives the address at which kernels find the tensor. */
 static int32_t place(cuda_context* cuda, const tecc_span* span, staging* stage, void** address) {
   if (!is_staged(span)) {
-    *address = span->bytes > 0 ? span->data : cuda->fault.data + cuda->fault.capacity;
+    *address = span->bytes > 0 ? span->data : cuda->fault.data + kTensorAlignment;
     return MODEL_OK;
   }
   const size_t bytes = (size_t)span->bytes;
@@ -274,7 +276,7 @@ static int32_t workspace(model_context* context, size_t slot, int64_t bytes, int
                          char** data) {
   cuda_context* cuda = cuda_of(context);
   tecc_cuda_buffer* buffer = &cuda->workspaces[slot];
-  if (buffer->data && !tecc_buffer_holds(buffer, (size_t)bytes)) {
+  if (buffer->data && !tecc_device_buffer_fits(buffer, (size_t)bytes)) {
     TECC_TRY(tecc_queue_forbid_capture(&cuda->queue, "allocate memory"));
     TECC_TRY(tecc_queue_flush(&cuda->queue)); /* pending commands may use the old memory */
   }
@@ -298,15 +300,16 @@ static int32_t read_back(model_context* context, void* target, const void* sourc
   return MODEL_OK;
 }
 
-int32_t tecc_launch_cuda(tecc_call* call, size_t launch, const tecc_argument* arguments,
-                         size_t argument_count, int64_t grid_x, int64_t grid_y, int64_t grid_z) {
-  if (grid_x == 0 || grid_y == 0 || grid_z == 0) return MODEL_OK;
+/* `offer` may be NULL. */
+static int32_t add_launch(cuda_context* cuda, size_t launch, const tecc_offer* offer,
+                          const tecc_argument* arguments, size_t argument_count,
+                          const int64_t* grid) {
+  if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0) return MODEL_OK;
   const char* name = tecc_this_program.launches[launch].name;
   if (argument_count > TECC_MAX_KERNEL_ARGUMENTS) {
     return tecc_fail(MODEL_DEVICE_ERROR, "kernel %s has %zu arguments, and a GPU takes %d", name,
                      argument_count, TECC_MAX_KERNEL_ARGUMENTS);
   }
-  const int64_t grid[3] = {grid_x, grid_y, grid_z};
   tecc_command command = {kCommandLaunch, (uint32_t)launch, {0}, (uint32_t)argument_count};
   for (int axis = 0; axis < 3; ++axis) {
     if (grid[axis] < 0 || grid[axis] > kLargestGrid[axis]) {
@@ -317,7 +320,33 @@ int32_t tecc_launch_cuda(tecc_call* call, size_t launch, const tecc_argument* ar
     }
     command.grid[axis] = (uint32_t)grid[axis];
   }
-  return tecc_queue_add(&cuda_of(tecc_context_of(call))->queue, command, arguments);
+  if (!offer) return tecc_queue_add(&cuda->queue, command, arguments);
+
+  tecc_argument joined[TECC_OFFER_ARGUMENTS + TECC_MAX_KERNEL_ARGUMENTS];
+  memcpy(joined, offer, sizeof *offer);
+  memcpy(joined + TECC_OFFER_ARGUMENTS, arguments, argument_count * sizeof *arguments);
+  command.kind = kCommandOffer;
+  command.argument_count += TECC_OFFER_ARGUMENTS;
+  return tecc_queue_add(&cuda->queue, command, joined);
+}
+
+int32_t tecc_launch_cuda(tecc_call* call, size_t launch, const tecc_argument* arguments,
+                         size_t argument_count, int64_t grid_x, int64_t grid_y, int64_t grid_z) {
+  return add_launch(cuda_of(tecc_context_of(call)), launch, NULL, arguments, argument_count,
+                    (const int64_t[]){grid_x, grid_y, grid_z});
+}
+
+int32_t tecc_launch_cublas(tecc_call* call, size_t launch, const tecc_cublas_call* offer,
+                           const tecc_argument* arguments, size_t argument_count, int64_t grid_x,
+                           int64_t grid_y, int64_t grid_z) {
+  cuda_context* cuda = cuda_of(tecc_context_of(call));
+  if (!cuda->cublas.is_open) {
+    TECC_TRY(tecc_queue_forbid_capture(&cuda->queue, "start cuBLASLt"));
+    TECC_TRY(tecc_cublas_open(&cuda->cublas));
+  }
+  const tecc_offer addressed = {&cuda->cublas, *offer};
+  return add_launch(cuda, launch, cuda->cublas.handle ? &addressed : NULL, arguments,
+                    argument_count, (const int64_t[]){grid_x, grid_y, grid_z});
 }
 
 const tecc_backend tecc_cuda_backend = {

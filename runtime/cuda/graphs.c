@@ -22,7 +22,7 @@ static cu_graph capture(tecc_graph_cache* cache, const tecc_commands* commands,
   cu_enum result = kCuSuccess;
   tecc_command* command = NULL;
   while (result == kCuSuccess && (command = tecc_commands_next(commands, command))) {
-    result = tecc_command_issue(command, device, stream);
+    result = tecc_command_issue(command, device, stream, NULL);
   }
   cu_graph graph = NULL;
   if (tecc_cu.capture_end(stream, &graph) != kCuSuccess) return NULL;

@@ -85,11 +85,12 @@ static int32_t record_timer(tecc_cuda_queue* queue, size_t index) {
 }
 
 static int32_t issue(tecc_cuda_queue* queue, tecc_command* command) {
-  const bool is_launch = command->kind == kCommandLaunch;
+  const bool is_launch = command->kind <= kCommandOffer;
   tecc_profile* profile = is_launch ? queue->profile : NULL;
   if (profile) TECC_TRY(record_timer(queue, 2 * profile->count));
 
-  const cu_enum result = tecc_command_issue(command, queue->device, queue->stream);
+  bool by_library = false;
+  const cu_enum result = tecc_command_issue(command, queue->device, queue->stream, &by_library);
   if (result != kCuSuccess && is_launch) {
     return tecc_fail(MODEL_DEVICE_ERROR, "cannot launch kernel %s: %s (%u)",
                      tecc_this_program.launches[command->launch].name,
@@ -97,7 +98,9 @@ static int32_t issue(tecc_cuda_queue* queue, tecc_command* command) {
   }
   if (!profile) return tecc_cuda_check(result, "copy a tensor");
   TECC_TRY(record_timer(queue, 2 * profile->count + 1));
-  return tecc_profile_add(profile, command->launch, 0, 0);
+  TECC_TRY(tecc_profile_add(profile, command->launch, 0, 0));
+  if (by_library) profile->events[profile->count - 1].name = "cublasLtMatmul";
+  return MODEL_OK;
 }
 
 int32_t tecc_queue_flush(tecc_cuda_queue* queue) {

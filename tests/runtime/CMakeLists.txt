@@ -55,6 +55,11 @@ find_library(TECC_CUDA_STUB cuda
   PATH_SUFFIXES stubs NO_DEFAULT_PATH REQUIRED)
 add_test(NAME driver_declarations_test COMMAND driver_declarations_test "${TECC_CUDA_STUB}")
 
+if(TECC_CUBLAS_HEADER)
+  add_library(cublas_declarations_test OBJECT cublas_declarations_test.c)
+  target_link_libraries(cublas_declarations_test PRIVATE CUDA::toolkit)
+endif()
+
 set(images kernels.ptx kernels_80.cubin kernels_90.cubin)
 add_custom_command(OUTPUT ${images}
   COMMAND "${CUDAToolkit_NVCC_EXECUTABLE}" -ccbin "${CMAKE_CXX_COMPILER}" -ptx -arch=compute_80

@@ -83,6 +83,7 @@ struct Lowering {
     lowered.program = build_kernels(
         graph, lowered.fused,
         [&](KernelBuilder& kernel, const Sweeps& sweeps) { backend.lower_sweeps(kernel, sweeps); });
+    lowered.program.isolates_tensors = options.isolates_tensors;
     return lowered;
   }
 

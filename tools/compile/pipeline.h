@@ -21,6 +21,7 @@ struct CompileOptions {
   std::filesystem::path report;
   std::filesystem::path picture;
   bool explains_fusion = false;
+  bool isolates_tensors = false;
 };
 
 /// What plugins add to the pipeline. Their ops and importers go into the process's tables.

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "codegen/host_file.h"
+#include "ir/library_call.h"
 
 namespace tecc {
 namespace {
@@ -41,6 +42,9 @@ std::string write_report(const Program& program, const Backend& backend,
     Json entry{{"name", program.kernels[launch.kernel].name},
                {"implementation", launch.implementation},
                {"nodes", launch.nodes}};
+    if (const auto offer = offer_of(program.kernels[launch.kernel].body)) {
+      entry["library"] = offer->library;
+    }
     for (const auto& [name, value] : device_code.calls[launch.kernel].facts) {
       entry[name] = std::visit([](const auto& fact) { return describe_fact(fact); }, value);
     }

@@ -30,12 +30,34 @@ target_link_options(tecc_sim_driver PRIVATE
   "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/driver/exports.map")
 target_link_libraries(tecc_sim_driver PRIVATE nlohmann_json::nlohmann_json)
 
+set_source_files_properties(driver/cublas_stand_in.cpp PROPERTIES
+  COMPILE_DEFINITIONS "TECC_TOOLKIT_ROOT=\"${CUDAToolkit_BIN_DIR}/..\"")
+
 add_library(tecc_sim_report STATIC launcher/report.cpp)
 target_link_libraries(tecc_sim_report PUBLIC nlohmann_json::nlohmann_json)
 
 add_executable(tecc-sim launcher/main.cpp)
 target_link_libraries(tecc-sim PRIVATE tecc_sim_report CLI11::CLI11 ${CMAKE_DL_LIBS})
 add_dependencies(tecc-sim tecc_sim_driver)
+
+find_file(TECC_CUBLAS_HEADER cublasLt.h PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH)
+if(TECC_CUBLAS_HEADER)
+  tecc_glob(cublas_sources cublas/*.cpp)
+  target_sources(tecc_sim_driver PRIVATE ${cublas_sources})
+  set_source_files_properties(cublas/multiply.cpp PROPERTIES COMPILE_OPTIONS -O3)
+  add_library(tecc_sim_cublas MODULE cublas/name_only.c)
+  set_target_properties(tecc_sim_cublas PROPERTIES
+    PREFIX ""
+    SKIP_BUILD_RPATH ON
+    OUTPUT_NAME cublas_stand_in
+    LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/tecc/sim")
+  target_link_options(tecc_sim_cublas PRIVATE
+    -Wl,--no-as-needed "-Wl,-soname,libcublasLt.so.${CUDAToolkit_VERSION_MAJOR}")
+  target_link_libraries(tecc_sim_cublas PRIVATE "$<TARGET_FILE:tecc_sim_driver>")
+  add_dependencies(tecc_sim_cublas tecc_sim_driver)
+  add_dependencies(tecc-sim tecc_sim_cublas)
+  install(TARGETS tecc_sim_cublas LIBRARY DESTINATION lib/tecc/sim)
+endif()
 
 if(TECC_SIM_AVX2)
   target_compile_options(tecc_sim_driver PRIVATE -march=x86-64-v3)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "tools/sim/driver/cublas_stand_in.h"
 #include "tools/sim/driver/queue.h"
 
 using namespace tecc::sim;
@@ -65,6 +66,7 @@ int attribute_of(const Profile& profile, CUdevice_attribute attribute) {
 }  // namespace
 
 CUresult cuInit(unsigned int flags) {
+  load_cublas_stand_in();
   return call(__func__, Needs::kNothing, [&] {
     require(flags == 0, CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
     if (driver().contexts.empty()) throw Error(CUDA_ERROR_NO_DEVICE);

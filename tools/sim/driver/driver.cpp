@@ -29,6 +29,7 @@ void finish_process() {
     count_leak("contexts", context.retains);
     if (context.retains > 0) destroy_context(context);
   }
+  count_leak("cublas_objects", state.cublas_objects);
   journal::record_counts("calls", state.calls);
   journal::record_counts("leaks", state.leaks);
   state.has_exited = true;
