@@ -15,6 +15,7 @@ dependencies:
   - dlpack
   - cli11
   - nlohmann_json
+  - xxhash
   - cutlass
   - clang-tools=22
   - clang-22  # the built-in headers that clang-tidy needs

@@ -8,7 +8,7 @@ endif()
 set(prefix "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
 set(notices "${prefix}/share/doc/tecc/third-party")
 # These are compiled into the programs, so no library gives them away.
-set(header_only_packages cli11 dlpack nlohmann_json)
+set(header_only_packages cli11 dlpack nlohmann_json xxhash)
 
 # Sets `variable` to the file names of the libraries.
 function(copy_libraries variable)

@@ -8,6 +8,8 @@
 
 namespace tecc {
 
+class Cache;
+
 /// A file of the generated project. Those that end in .c or .S go into the library.
 struct SourceFile {
   std::string name;
@@ -47,7 +49,7 @@ class Backend {
     refuse("the ", target().device, " target cannot use the library '", name, "'");
   }
   virtual void lower_sweeps(KernelBuilder& kernel, const Sweeps& sweeps) const = 0;
-  virtual DeviceCode generate(const std::vector<Kernel>& kernels) const = 0;
+  virtual DeviceCode generate(const std::vector<Kernel>& kernels, Cache& cache) const = 0;
 };
 
 /// `archs` and `precision` are the user's, and may be empty. Both refuse what they cannot serve.

@@ -61,7 +61,8 @@ size_t core_count() {
 }
 
 std::vector<std::string> run_commands(const std::vector<Command>& commands,
-                                      const std::filesystem::path& folder) {
+                                      const std::filesystem::path& folder,
+                                      const CommandListener& listener) {
   const DeferredInterruption until_the_children_end;
   std::map<pid_t, Child> running;
   std::vector<std::string> outputs(commands.size());
@@ -90,12 +91,18 @@ std::vector<std::string> run_commands(const std::vector<Command>& commands,
     const auto finished = running.extract(id);
     if (finished.empty()) continue;
     const Child& child = finished.mapped();
-    std::string& output = outputs[child.command - commands.data()];
+    const size_t number = child.command - commands.data();
+    std::string& output = outputs[number];
     output = read_all(child.output);
     if (status != 0 && failure.empty()) {
       failure = cat("'", join(*child.command, " "), "' failed:\n", output.substr(0, kMostShown));
     }
     close(child.output);
+    try {
+      if (status == 0 && listener) listener(number, output);
+    } catch (const UserError& error) {
+      failure = error.what();  // the other children must still be waited for
+    }
   }
   if (!failure.empty()) refuse(failure);
   return outputs;

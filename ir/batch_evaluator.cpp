@@ -221,22 +221,31 @@ void fill_coordinates(int64_t first, int64_t stride, int64_t extent, Column& col
   }
 }
 
-}  // namespace
-
-Tensor evaluate_elements(DType dtype, const Indices& axes, Expr body,
-                         const std::vector<Tensor>& operands, const Substitution& symbols) {
+/// A tensor with no data.
+Tensor layout_of(DType dtype, const Indices& axes, const Substitution& symbols) {
   std::vector<int64_t> dims;
   for (const Index axis : axes) {
     dims.push_back(axis == 0 ? 1 : substitute(axis.extent(), symbols).value());
   }
-  Tensor result(dtype, dims);
-  const int64_t width = std::min(kBatch, result.size());
+  return {dtype, dims, nullptr};
+}
+
+}  // namespace
+
+void stream_elements(DType dtype, const Indices& axes, Expr body,
+                     const std::vector<Tensor>& operands,
+                     const std::function<void(std::string_view)>& take,
+                     const Substitution& symbols) {
+  const Tensor layout = layout_of(dtype, axes, symbols);
+  const std::vector<int64_t>& dims = layout.dims();
+  const int64_t width = std::min(kBatch, layout.size());
   const Expr closed_body = symbols.empty() ? body : substitute(body, symbols);
   BatchEvaluator evaluator(operands, width);
   const Mask all(width, 1);
-  for (int64_t first = 0; first < result.size(); first += width) {
+  std::string bytes;
+  for (int64_t first = 0; first < layout.size(); first += width) {
     // The last batch wraps around to the first elements, and only its start is stored.
-    int64_t stride = result.size();
+    int64_t stride = layout.size();
     for (size_t axis = 0; axis < axes.size(); ++axis) {
       stride /= dims[axis];
       if (axes[axis] != 0) {
@@ -244,10 +253,20 @@ Tensor evaluate_elements(DType dtype, const Indices& axes, Expr body,
       }
     }
     evaluator.forget();
-    const std::span values(evaluator.evaluate(closed_body, all));
-    store_scalars(dtype, result.mutable_data() + first * byte_size(dtype),
-                  values.first(std::min(width, result.size() - first)));
+    const int64_t count = std::min(width, layout.size() - first);
+    bytes.resize(count * byte_size(dtype));
+    store_scalars(dtype, bytes.data(),
+                  std::span(evaluator.evaluate(closed_body, all)).first(count));
+    take(bytes);
   }
+}
+
+Tensor evaluate_elements(DType dtype, const Indices& axes, Expr body,
+                         const std::vector<Tensor>& operands, const Substitution& symbols) {
+  Tensor result(dtype, layout_of(dtype, axes, symbols).dims());
+  char* next = result.mutable_data();
+  const auto append = [&](std::string_view bytes) { next = std::ranges::copy(bytes, next).out; };
+  stream_elements(dtype, axes, body, operands, append, symbols);
   return result;
 }
 

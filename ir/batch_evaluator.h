@@ -10,4 +10,10 @@ namespace tecc {
 Tensor evaluate_elements(DType dtype, const Indices& axes, Expr body,
                          const std::vector<Tensor>& operands, const Substitution& symbols = {});
 
+/// The same tensor's bytes, a few at a time.
+void stream_elements(DType dtype, const Indices& axes, Expr body,
+                     const std::vector<Tensor>& operands,
+                     const std::function<void(std::string_view)>& take,
+                     const Substitution& symbols = {});
+
 }  // namespace tecc

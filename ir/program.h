@@ -44,6 +44,13 @@ struct Step {
 
 using Steps = std::vector<Step>;
 
+/// A buffer's constant contents. Packed ones are worked out only as they are written to a file.
+struct Weight {
+  Tensor source;
+  Indices axes;  // as from make_variables
+  Expr element;  // reads `source` as operand 0; if there is none, `source` is the contents
+};
+
 /// Valid while its graph is.
 struct Program {
   const Graph* graph = nullptr;
@@ -52,7 +59,7 @@ struct Program {
   std::vector<const Node*> input_checks;
   Steps steps;
   std::map<Value, const Buffer*> buffers;  // of the values that are stored
-  std::vector<std::pair<const Buffer*, Tensor>> weights;
+  std::vector<std::pair<const Buffer*, Weight>> weights;
   /// Whether each buffer gets an allocation of exactly its size, so that an overrun shows.
   bool isolates_tensors = false;
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "ir/batch_evaluator.h"
 #include "ir/evaluator.h"
 #include "ir/names.h"
 #include "ir/ops/ops.h"
@@ -14,6 +13,17 @@
 
 namespace tecc {
 namespace {
+
+/// Reads through a view, since a transposed copy of a large weight would double the memory.
+Weight packed_weight(Value constant, const Packing& packing) {
+  const Node& node = *constant.producer();
+  if (!node.is("view")) return {tensor_of(node), packing.axes, packing.element};
+  const Tensor source = constant_data(node.operands[0]);
+  const auto read = [&](int, const Indices& indices) {
+    return operand_expr(0, compute_type(source.dtype()), {view_of(node).address(indices)});
+  };
+  return {source.reshaped({source.size()}), packing.axes, replace_operands(packing.element, read)};
+}
 
 /// The buffers of values and of packed weights.
 class Storage {
@@ -33,7 +43,7 @@ class Storage {
     const DType type = types_.contains(value) ? types_.at(value) : value.dtype();
     buffer = make_buffer(value.name(), type, Scope::kGlobal, product(value.shape()));
     if (is_produced_by(value, "constant")) {
-      program_.weights.emplace_back(buffer, tensor_of(*value.producer()));
+      program_.weights.emplace_back(buffer, Weight{tensor_of(*value.producer())});
     }
     return buffer;
   }
@@ -44,11 +54,9 @@ class Storage {
     const Buffer*& buffer =
         packed_[{constant, cat(packing.dtype, axes, printer.print(packing.element))}];
     if (buffer != nullptr) return buffer;
-    const Tensor data =
-        evaluate_elements(packing.dtype, packing.axes, packing.element, {constant_data(constant)});
-    buffer = make_buffer(strip_views(constant).name() + "_packed", data.dtype(), Scope::kGlobal,
-                         data.size());
-    program_.weights.emplace_back(buffer, data);
+    buffer = make_buffer(strip_views(constant).name() + "_packed", packing.dtype, Scope::kGlobal,
+                         product(extents_of(packing.axes)));
+    program_.weights.emplace_back(buffer, packed_weight(constant, packing));
     return buffer;
   }
 

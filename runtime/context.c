@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "runtime/error.h"
+#include "runtime/weights.h"
 
 static int32_t set_up(model_context* context, const model_context_options* options) {
   TECC_TRY(tecc_binding_create(&context->binding));
@@ -20,8 +21,12 @@ static int32_t set_up(model_context* context, const model_context_options* optio
 static int32_t create(const model_context_options* options, bool implicit, model_context** result) {
   const tecc_backend* backend = tecc_this_program.backend;
   if (backend->check_processor) TECC_TRY(backend->check_processor());
+  TECC_TRY(tecc_weights_retain());
   model_context* context = calloc(1, backend->context_size);
-  if (!context) return tecc_out_of_host_memory(backend->context_size, "a context");
+  if (!context) {
+    tecc_weights_release();
+    return tecc_out_of_host_memory(backend->context_size, "a context");
+  }
   context->program = &tecc_this_program;
   context->implicit = implicit;
   const int32_t status = set_up(context, options);
@@ -43,6 +48,7 @@ void tecc_context_destroy(model_context* context) {
   free(context->input_pointers);
   free(context->binding);
   free(context);
+  tecc_weights_release();
 }
 
 int32_t tecc_context_run(model_context* context, const model_tensor* inputs,

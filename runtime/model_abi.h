@@ -20,7 +20,8 @@ enum {
   MODEL_UNSUPPORTED_HARDWARE = 6, /* the library was not compiled for this processor or GPU */
   MODEL_NO_DRIVER = 7,            /* the CUDA driver is missing or too old, or finds no GPU */
   MODEL_DEVICE_ERROR = 8,         /* a call to the CUDA driver failed */
-  MODEL_BUSY = 9                  /* another thread is using the context */
+  MODEL_BUSY = 9,                 /* another thread is using the context */
+  MODEL_BAD_WEIGHTS = 10 /* the file of external weights is missing, or is not the model's */
 };
 
 /* DLPack's device types. */

@@ -119,6 +119,9 @@ typedef struct tecc_program {
 
   const unsigned char* weights_begin;
   const unsigned char* weights_end;
+  /* If the weights are external instead, what their file must hold. See weights.h. */
+  uint64_t weight_file_bytes;
+  const char* weight_file_digest;
 
   int32_t cuda_version; /* of the toolkit that made the images, as in 13000 */
   size_t cuda_module_count;

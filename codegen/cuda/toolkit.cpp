@@ -9,9 +9,13 @@
 #include <iterator>
 #include <sstream>
 
+#include "codegen/cache.h"
 #include "codegen/cuda/gpus.h"
+#include "codegen/digest.h"
 #include "codegen/files.h"
 #include "codegen/process.h"
+#include "codegen/progress.h"
+#include "ir/ops/ops.h"
 
 namespace tecc::cuda {
 namespace {
@@ -49,7 +53,9 @@ class Nvrtc {
   explicit Nvrtc(const fs::path& root) {
     for (const char* folder : {"lib64", "lib", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu"}) {
       for (const char* name : {"libnvrtc.so", "libnvrtc.so.13", "libnvrtc.so.12"}) {
-        if (library_ == nullptr) library_ = dlopen((root / folder / name).c_str(), RTLD_LAZY);
+        if (library_ != nullptr) continue;
+        path_ = root / folder / name;
+        library_ = dlopen(path_.c_str(), RTLD_LAZY);
       }
     }
     if (library_ == nullptr) {
@@ -66,12 +72,19 @@ class Nvrtc {
     return 1000 * major + 10 * minor;
   }
 
-  std::string compile(const SourceFile& source, int tier) const {
+  std::string compile(const SourceFile& source, int tier, Cache& cache) const {
     const std::string arch = cat("-arch=compute_", tier);
     const std::string includes = "-I" + (installation_root() / "share/tecc").string();
-    std::vector<const char*> options{arch.c_str(), includes.c_str(), "-std=c++17", "-w"};
+    std::vector<const char*> options{arch.c_str(), "-std=c++17", "-w"};
+    // Or else it would take the prelude from the working folder, if a project was emitted there.
+    options.push_back("--no-source-include");
     // Its cache, which came with CUDA 12.9, would load the GPU's driver.
     if (version() >= 12090) options.push_back("--no-cache");
+    const std::string key =
+        digest_of({identify_file(path_), cat(version(), " ", join(options, " ")), preludes_digest(),
+                   source.name, source.text});
+    if (std::optional<std::string> ptx = cache.find(key)) return *std::move(ptx);
+    options.push_back(includes.c_str());
 
     nvrtcProgram program = nullptr;
     TECC_NVRTC(nvrtcCreateProgram)(&program, source.text.c_str(), source.name.c_str(), 0, nullptr,
@@ -86,6 +99,7 @@ class Nvrtc {
     text.pop_back();
     TECC_NVRTC(nvrtcDestroyProgram)(&program);
     if (!succeeded) refuse("NVRTC cannot compile ", source.name, ":\n", text.substr(0, 4000));
+    cache.store(key, text);
     return text;
   }
 
@@ -99,6 +113,7 @@ class Nvrtc {
     return reinterpret_cast<Function*>(address);
   }
 
+  fs::path path_;
   void* library_ = nullptr;  // stays loaded
 };
 
@@ -136,10 +151,60 @@ std::string image_name(const SourceFile& module, int sm, bool is_ptx) {
              is_ptx ? ".ptx" : ".cubin");
 }
 
+void compile_to_ptx(const Nvrtc& nvrtc, const std::vector<SourceFile>& modules,
+                    std::vector<Image>& images, Cache& cache) {
+  Progress progress("compiling to PTX", std::ssize(images));
+  run_in_parallel(images.size(), [&](size_t k) {
+    images[k].file.text = nvrtc.compile(modules[images[k].module], images[k].sm, cache);
+    progress.advance();
+  });
+}
+
+struct Assembly {
+  SourceFile ptx;
+  Image cubin;
+
+  Command arguments() const {
+    return {cat("-arch=sm_", cubin.sm), ptx.name, "-o", cubin.file.name};
+  }
+};
+
+/// Adds the cubins to `binaries`. The cache keeps what ptxas printed, a zero byte, and the cubin.
+void assemble(const fs::path& ptxas, const std::vector<Assembly>& assemblies, Binaries& binaries,
+              Cache& cache) {
+  const TemporaryFolder scratch(fs::temp_directory_path());
+  std::vector<std::string> results;
+  std::vector<Command> commands;
+  std::vector<std::pair<size_t, std::string>> missing;  // by command: the assembly and its key
+  for (const Assembly& assembly : assemblies) {
+    const Command command = concatenated({ptxas, "-v"}, assembly.arguments());
+    const std::string key =
+        digest_of({identify_file(ptxas), join(command, " "), assembly.ptx.text});
+    results.push_back(cache.find(key).value_or(""));
+    if (!results.back().empty()) continue;
+    write_file(scratch.path() / assembly.ptx.name, {assembly.ptx.text});
+    commands.push_back(command);
+    missing.emplace_back(results.size() - 1, key);
+  }
+  Progress progress("assembling", std::ssize(commands));
+  run_commands(commands, scratch.path(), [&](size_t command, const std::string& log) {
+    const auto& [number, key] = missing[command];
+    results[number] = log + '\0' + read_file(scratch.path() / assemblies[number].cubin.file.name);
+    cache.store(key, results[number]);
+    progress.advance();
+  });
+  for (size_t k = 0; k < assemblies.size(); ++k) {
+    const size_t log_size = results[k].find('\0');
+    Image& cubin = binaries.images.emplace_back(assemblies[k].cubin);
+    cubin.file.text = results[k].substr(log_size + 1);
+    read_resources(results[k].substr(0, log_size), cubin.sm, binaries);
+  }
+}
+
 }  // namespace
 
 Binaries compile_modules(const std::vector<SourceFile>& modules,
-                         const std::vector<std::string>& archs) {
+                         const std::vector<std::string>& archs, Cache& cache) {
   const fs::path root = find_toolkit();
   const Nvrtc nvrtc(root);
   Binaries binaries{.version = nvrtc.version()};
@@ -157,30 +222,18 @@ Binaries compile_modules(const std::vector<SourceFile>& modules,
                  " -o ", images.back().file.name);
     }
   }
-  run_in_parallel(images.size(), [&](size_t k) {
-    images[k].file.text = nvrtc.compile(modules[images[k].module], images[k].sm);
-  });
+  compile_to_ptx(nvrtc, modules, images, cache);
 
-  const TemporaryFolder scratch(fs::temp_directory_path());
-  for (const Image& ptx : images) write_file(scratch.path() / ptx.file.name, {ptx.file.text});
-  const size_t first_cubin = images.size();
-  std::vector<Command> commands;
-  for (size_t module = 0; module < modules.size(); ++module) {
+  std::vector<Assembly> assemblies;
+  for (const Image& ptx : images) {
     for (const std::string& arch : archs) {
       const int sm = sm_of(arch);
-      images.push_back({module, sm, false, {image_name(modules[module], sm, false)}});
-      const std::string ptx = image_name(modules[module], tier_of(sm), true);
-      const std::string& cubin = images.back().file.name;
-      commands.push_back({root / "bin/ptxas", "-v", "-arch=" + arch, ptx, "-o", cubin});
-      rules.line("\tptxas -arch=", arch, " ", ptx, " -o ", cubin);
+      if (tier_of(sm) != ptx.sm) continue;
+      const Image cubin{ptx.module, sm, false, {image_name(modules[ptx.module], sm, false)}};
+      rules.line("\tptxas ", join(assemblies.emplace_back(ptx.file, cubin).arguments(), " "));
     }
   }
-  const std::vector<std::string> logs = run_commands(commands, scratch.path());
-  for (size_t k = 0; k < logs.size(); ++k) {
-    Image& cubin = images[first_cubin + k];
-    cubin.file.text = read_file(scratch.path() / cubin.file.name);
-    read_resources(logs[k], cubin.sm, binaries);
-  }
+  assemble(root / "bin/ptxas", assemblies, binaries, cache);
   binaries.make_rules = rules.text();
   return binaries;
 }

@@ -30,6 +30,6 @@ struct Binaries {
 /// Gives each .cu file's PTX for each tier of `archs`, and its cubin for each of them. The toolkit
 /// is the one at $CUDA_HOME, or else the one that tecc was built with.
 Binaries compile_modules(const std::vector<SourceFile>& modules,
-                         const std::vector<std::string>& archs);
+                         const std::vector<std::string>& archs, Cache& cache);
 
 }  // namespace tecc::cuda

@@ -8,6 +8,7 @@
 #include "runtime/cpu/pool.h"
 #include "runtime/cpu/processor.h"
 #include "runtime/error.h"
+#include "runtime/weights.h"
 
 /* Handing a share to another core, and moving its data there, costs around a microsecond. */
 static const int64_t kLeastCyclesPerShare = 5000;
@@ -60,7 +61,7 @@ static int32_t open_context(model_context* context, const model_context_options*
     return tecc_fail(MODEL_INVALID_ARGUMENT, "options: expected at most %d threads, got %d",
                      TECC_MAX_THREADS, options->threads);
   }
-  context->call.weights = (const char*)tecc_this_program.weights_begin;
+  context->call.weights = (const char*)tecc_weights().data;
   context->call.fault = &cpu->fault;
 
   const size_t bytes = (tecc_this_program.workspace_count + 1) * sizeof *cpu->workspaces;

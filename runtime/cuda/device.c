@@ -6,6 +6,7 @@
 
 #include "runtime/backend.h"
 #include "runtime/error.h"
+#include "runtime/weights.h"
 
 static pthread_mutex_t devices_mutex = PTHREAD_MUTEX_INITIALIZER;
 static tecc_cuda_device* devices;
@@ -83,15 +84,14 @@ static int32_t load_kernel(tecc_cuda_device* device, size_t index, const gpu_tra
 
 /* The wait matters: a copy from pageable memory may return before the data lands. */
 static int32_t upload_weights(tecc_cuda_device* device) {
-  const tecc_program* program = &tecc_this_program;
-  const size_t bytes = (size_t)(program->weights_end - program->weights_begin);
+  const size_t bytes = tecc_weights().bytes;
   if (bytes == 0) return MODEL_OK;
   TECC_TRY(tecc_cuda_allocate(bytes + TECC_SPARE_BYTES, "the weights", &device->weights));
 
   cu_stream stream = NULL;
   cu_enum result = tecc_cu.stream_create(&stream, kCuStreamNonBlocking);
   if (result == kCuSuccess) {
-    result = tecc_cu.upload(device->weights, program->weights_begin, bytes, stream);
+    result = tecc_cu.upload(device->weights, tecc_weights().data, bytes, stream);
     if (result == kCuSuccess) result = tecc_cu.stream_wait(stream);
     if (result != kCuSuccess) tecc_cu.stream_wait(stream); /* the memory is about to be freed */
     tecc_cu.stream_destroy(stream);

@@ -1,8 +1,12 @@
 // tecc-compile: flags in, exit status out.
 #include <CLI/CLI.hpp>
+#include <chrono>
+#include <format>
 #include <iostream>
 
+#include "codegen/cache.h"
 #include "codegen/files.h"
+#include "codegen/progress.h"
 #include "tools/compile/config.h"
 #include "tools/compile/plugins.h"
 
@@ -16,7 +20,10 @@ enum ExitStatus : uint8_t { kDone = 0, kRefused = 1, kBadUsage = 2, kBug = 70 };
 constexpr const char* kExamples = R"(Examples:
   tecc-compile resnet50.onnx --target cuda -o model.so
   tecc-compile bert.onnx --target cpu --dim batch=1 --dim sequence=1:512 -o bert.so
-  tecc-compile --config build.yaml)";
+  tecc-compile llama.onnx --target cuda --precision fp16 --weights external -o llama.so
+  tecc-compile --config build.yaml
+
+Exit status: 0 done, 1 the model, config or a plugin was refused, 2 bad usage, 70 a bug in tecc.)";
 
 Entry read_flag(const Setting& setting, const std::string& text) {
   try {
@@ -94,9 +101,9 @@ void check_paths(const std::vector<Build>& builds, const fs::path& config) {
   std::set<fs::path> outputs;
   for (const Build& build : builds) {
     const CompileOptions& options = build.compile;
-    const fs::path header = fs::path(options.package.library).replace_extension(".h");
-    for (const fs::path& path : {options.package.library, header, options.report, options.picture,
-                                 options.package.source_folder}) {
+    std::vector<fs::path> paths = files_written(options.package);
+    paths.insert(paths.end(), {options.report, options.picture, options.package.source_folder});
+    for (const fs::path& path : paths) {
       if (path.empty()) continue;
       if (inputs.contains(canonical(path))) refuse(path.string(), " is an input as well");
       if (!outputs.insert(canonical(path)).second) refuse(path.string(), " would be written twice");
@@ -105,8 +112,16 @@ void check_paths(const std::vector<Build>& builds, const fs::path& config) {
 }
 
 Graph import_model(const Build& build) {
+  const Progress progress("reading the model");
   if (build.model.extension() != ".onnxtxt") return import_onnx(build.model, build.import);
   return import_onnx_text(read_file(build.model), build.import);
+}
+
+std::string describe_effort(std::chrono::duration<double> time, const Cache& cache) {
+  const Cache::Use use = cache.use();
+  std::string text = std::format("compiled in {:.1f} s", time.count());
+  if (cache.is_on()) text += cat(", with ", use.found, " of ", use.sought, " files from the cache");
+  return cat(text, "\n", use.problem, use.problem.empty() ? "" : "\n");
 }
 
 int run(int argc, char** argv) {
@@ -118,6 +133,7 @@ int run(int argc, char** argv) {
   for (const Setting& setting : all_settings()) add_flag(app, setting, flags);
   app.set_version_flag("--version", "tecc " TECC_VERSION);
   app.footer(kExamples);
+  app.get_formatter()->enable_footer_formatting(false);
   std::vector<Build> builds;
   try {
     app.parse(argc, argv);
@@ -132,7 +148,10 @@ int run(int argc, char** argv) {
   check_paths(builds, config);
   const Extensions extensions = load_plugins(builds.front().plugins);
   for (const Build& build : builds) {
-    std::cout << compile(import_model(build), build.compile, extensions) << std::flush;
+    const auto start = std::chrono::steady_clock::now();
+    Cache cache(build.cache_folder);
+    std::cout << compile(import_model(build), build.compile, cache, extensions);
+    std::cout << describe_effort(std::chrono::steady_clock::now() - start, cache) << std::flush;
   }
   return kDone;
 }

@@ -2,6 +2,7 @@
 
 #include "codegen/files.h"
 #include "codegen/irregular/irregular.h"
+#include "codegen/progress.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
 #include "passes/apply_patterns.h"
@@ -69,8 +70,10 @@ struct Lowering {
   const Backend& backend;
   const Registry& registry;
   const CompileOptions& options;
+  Cache& cache;
 
   Lowered lower(const Tuning& tuning) const {
+    const Progress progress("building kernels");
     Lowered lowered;
     Choices choices = choose_implementations(graph, registry, backend.target(), options.fusion);
     for (const std::string& key :
@@ -87,10 +90,15 @@ struct Lowering {
     return lowered;
   }
 
+  DeviceCode generate(const Program& program) const {
+    const Progress progress("generating code");
+    return backend.generate(program.kernels, cache);
+  }
+
   Contender build_trial(const Tuning& tuning, const std::filesystem::path& library) const {
     const Program program = lower(tuning).program;
-    package(program, backend, backend.generate(program.kernels),
-            {.library = library, .c_compiler = options.package.c_compiler});
+    const PackageOptions package{.library = library, .c_compiler = options.package.c_compiler};
+    StagedLibrary(program, backend, generate(program), package, cache).install();
     Contender contender{library};
     for_each_launch(program.steps, [&](const Launch& launch) {
       contender.labels.push_back(tuning_key(*launch.root, backend.target()));
@@ -129,7 +137,8 @@ std::string find_tuning(const Lowering& lowering, Tuning& tuning) {
 
 }  // namespace
 
-std::string compile(Graph graph, const CompileOptions& options, const Extensions& extensions) {
+std::string compile(Graph graph, const CompileOptions& options, Cache& cache,
+                    const Extensions& extensions) {
   const auto make_backend = options.device == Device::kCpu ? make_cpu_backend : make_cuda_backend;
   const std::unique_ptr<Backend> backend = make_backend(options.archs, options.precision);
   const Target& target = backend->target();
@@ -157,25 +166,25 @@ std::string compile(Graph graph, const CompileOptions& options, const Extensions
   graph = log.after("simplify_products", simplify_products(graph));
   graph = log.after("copy_results", copy_results(graph));
 
-  const Lowering lowering{graph, *backend, registry, options};
+  const Lowering lowering{graph, *backend, registry, options, cache};
   Tuning tuning;
   const std::string tuning_notes = find_tuning(lowering, tuning);
   const Lowered lowered = lowering.lower(tuning);
   const Program& program = lowered.program;
   log.after("build_kernels", program.kernels);
 
-  const DeviceCode device_code = backend->generate(program.kernels);
+  const DeviceCode device_code = lowering.generate(program);
   if (!options.report.empty()) {
     write_output(options.report, write_report(program, *backend, device_code));
   }
   if (!options.picture.empty()) {
     write_output(options.picture, draw_fused_graph(lowered.fused, program));
   }
-  package(program, *backend, device_code, options.package);
+  const StagedLibrary library(program, *backend, device_code, options.package, cache);
+  library.install();
   const std::string explanation =
       options.explains_fusion ? explain_fusion(lowered.fused, program) : "";
-  return tuning_notes + lowered.notes + explanation +
-         summarize(program, *backend, options.package.library);
+  return tuning_notes + lowered.notes + explanation + summarize(program, *backend, options.package);
 }
 
 }  // namespace tecc

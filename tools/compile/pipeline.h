@@ -31,6 +31,7 @@ struct Extensions {
 };
 
 /// Gives a few lines for the user on what was made.
-std::string compile(Graph graph, const CompileOptions& options, const Extensions& extensions = {});
+std::string compile(Graph graph, const CompileOptions& options, Cache& cache,
+                    const Extensions& extensions = {});
 
 }  // namespace tecc

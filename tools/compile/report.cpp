@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "codegen/host_file.h"
+#include "codegen/weights.h"
 #include "ir/library_call.h"
 
 namespace tecc {
@@ -31,6 +31,12 @@ Json describe_fact(const Indices& sizes) {
     list.push_back(size.constant() ? Json(size.value()) : Json(to_string(size)));
   }
   return list;
+}
+
+std::string describe_file(const std::filesystem::path& path) {
+  const uintmax_t bytes = std::filesystem::file_size(path);
+  return cat(path.string(), ": ",
+             bytes < 10'000'000 ? cat((bytes + 999) / 1000, " kB") : cat(bytes / 1'000'000, " MB"));
 }
 
 }  // namespace
@@ -62,14 +68,13 @@ std::string write_report(const Program& program, const Backend& backend,
 }
 
 std::string summarize(const Program& program, const Backend& backend,
-                      const std::filesystem::path& library) {
+                      const PackageOptions& package) {
   size_t launches = 0;
   for_each_launch(program.steps, [&](const Launch&) { ++launches; });
-  const uintmax_t bytes = std::filesystem::file_size(library);
-  const std::string size =
-      bytes < 10'000'000 ? cat(bytes / 1000, " kB") : cat(bytes / 1'000'000, " MB");
-  return cat(library.string(), ": ", size, ", ", launches, launches == 1 ? " kernel" : " kernels",
-             " in ", backend.target().precision, " for ", backend.hardware(), "\n");
+  const std::string weights =
+      package.has_external_weights ? describe_file(weight_file_of(package.library)) + "\n" : "";
+  return cat(describe_file(package.library), ", ", launches, launches == 1 ? " kernel" : " kernels",
+             " in ", backend.target().precision, " for ", backend.hardware(), "\n", weights);
 }
 
 }  // namespace tecc

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <filesystem>
-
-#include "codegen/backend.h"
+#include "codegen/packager.h"
 
 namespace tecc {
 
@@ -12,6 +10,6 @@ std::string write_report(const Program& program, const Backend& backend,
 
 /// The lines that a compile ends with.
 std::string summarize(const Program& program, const Backend& backend,
-                      const std::filesystem::path& library);
+                      const PackageOptions& package);
 
 }  // namespace tecc

@@ -98,6 +98,27 @@ void set_symbol_prefix(Build& build, const Entry& entry) {
   build.compile.package.symbol_prefix = entry.text;
 }
 
+void set_weights(Build& build, const Entry& entry) {
+  build.compile.package.has_external_weights =
+      to_choice<std::string>(entry, {"embedded", "external"}) == "external";
+}
+
+void set_cache(Build& build, const Entry& entry) {
+  build.cache_folder = entry.text == "off" ? fs::path() : to_path(entry);
+}
+
+std::string from_environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+std::string default_cache() {
+  if (std::string chosen = from_environment("TECC_CACHE"); !chosen.empty()) return chosen;
+  fs::path caches = from_environment("XDG_CACHE_HOME");
+  if (!caches.is_absolute()) caches = fs::path(from_environment("HOME")) / ".cache";
+  return caches.is_absolute() ? (caches / "tecc/kernels").string() : "off";
+}
+
 const Setting& setting_named(const std::string& name) {
   return *std::ranges::find(all_settings(), name, &Setting::name);
 }
@@ -127,6 +148,10 @@ const std::vector<Setting>& all_settings() {
       {"cc", Form::kOne, "PROGRAM", "The C compiler; by default $CC, else cc", set_c_compiler},
       {"libs", Form::kList, "cublas", "Runs matrix products through cuBLASLt where it is installed",
        add_libraries},
+      {"cache", Form::kOne, "DIR|off",
+       "Keeps compiled kernels; by default $TECC_CACHE, else ~/.cache/tecc/kernels", set_cache},
+      {"weights", Form::kOne, "embedded|external",
+       "Inside the library, the default, or beside it in OUT.weights", set_weights},
       {"symbol-prefix", Form::kOne, "NAME", "Exports NAME_run and so on, in place of model_run",
        set_symbol_prefix},
       {"plugin", Form::kList, "FILE.so", "Loads ops, patterns and schedules",
@@ -180,8 +205,10 @@ Build to_build(const Layer& layer) {
     if (!layer.contains(name)) refuse("no ", name, " is given");
   }
   Build build;
-  const char* c_compiler = std::getenv("CC");
-  if (c_compiler != nullptr && *c_compiler != '\0') build.compile.package.c_compiler = c_compiler;
+  if (const std::string c_compiler = from_environment("CC"); !c_compiler.empty()) {
+    build.compile.package.c_compiler = c_compiler;
+  }
+  set_cache(build, {.text = default_cache()});
   for (const auto& [name, entries] : layer) {
     for (const Entry& entry : entries) setting_named(name).apply(build, entry);
   }

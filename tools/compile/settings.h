@@ -10,6 +10,7 @@ namespace tecc {
 struct Build {
   std::filesystem::path model;
   std::vector<std::filesystem::path> plugins;
+  std::filesystem::path cache_folder;  // empty for no cache
   ImportOptions import;
   CompileOptions compile;
 };

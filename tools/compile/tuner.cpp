@@ -1,13 +1,11 @@
 #include "tools/compile/tuner.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <iostream>
 
 #include "codegen/files.h"
+#include "codegen/progress.h"
 #include "tools/compile/tuning_file.h"
 
 namespace tecc {
@@ -15,29 +13,6 @@ namespace {
 
 // A candidate must win by more than the noise of a median.
 constexpr double kClearWin = 0.97;
-
-/// A bar on standard error, if that is a terminal.
-class ProgressBar {
- public:
-  explicit ProgressBar(size_t rounds) : rounds_(rounds) {}
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-  ~ProgressBar() { draw("\033[K"); }
-
-  void show(size_t done) const {
-    constexpr size_t kWidth = 30;
-    const size_t filled = done * kWidth / rounds_;
-    draw(cat("tuning [", std::string(filled, '#'), std::string(kWidth - filled, ' '), "] ", done,
-             "/", rounds_));
-  }
-
- private:
-  static void draw(const std::string& text) {
-    if (isatty(STDERR_FILENO) != 0) std::cerr << '\r' << text << std::flush;
-  }
-
-  size_t rounds_;
-};
 
 class Tuner {
  public:
@@ -61,14 +36,13 @@ class Tuner {
   std::string run() {
     const auto deadline =
         std::chrono::steady_clock::now() + std::chrono::seconds(options_.budget_seconds);
-    const ProgressBar progress(rounds_ + 1);
-    progress.show(0);
+    Progress progress("tuning", static_cast<int64_t>(rounds_) + 1);
     holder_ = build_(start_, scratch_.path() / "holder.so");
     size_t round = 0;
     for (; round < rounds_ && std::chrono::steady_clock::now() < deadline; ++round) {
       run_round(round);
       write_tuning(options_.file, best_);
-      progress.show(round + 1);
+      progress.advance();
     }
     // What is faster alone can slow its neighbours, so the winners must also win together.
     const TrialResult together = best_ == start_ ? TrialResult{} : challenge(best_);
