@@ -2,6 +2,7 @@
 // by tile with a running maximum and total for the softmax.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "codegen/cuda/epilogue.h"
 #include "codegen/cuda/kernels.h"
@@ -228,12 +229,21 @@ class AttentionBlock {
   const Buffer* totals_;  // of the lane's own columns, until the end
 };
 
+/// Each query's heads side by side, as the product that joins them reads them.
+std::vector<int> heads_inside_queries(int rank) {
+  std::vector<int> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  if (rank >= 4) std::rotate(order.begin() + 1, order.end() - 2, order.end() - 1);
+  return order;
+}
+
 KernelPlan plan_with(const Node& node, const AttentionTiling& tiling) {
   KernelPlan plan{
       cat(tiling.arithmetic.name(), ", ", tiling.queries, " queries by ", tiling.keys, " keys")};
   for (const Operand operand : {kQueries, kKeys, kValues}) {
     plan.inputs[operand].is_rounded = tiling.arithmetic.operands != DType::kF32;
   }
+  plan.result_order = heads_inside_queries(node.result().rank());
   plan.build = [&node, tiling](KernelBuilder& kernel, Ports& ports) {
     const Shape heads = trimmed(node.result().shape(), 0, 2);
     const Index tiles = ceildiv(node.result().dim(-2), tiling.queries);

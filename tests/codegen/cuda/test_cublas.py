@@ -196,3 +196,18 @@ def test_a_profile_names_what_the_library_ran(layered):
 def test_the_cpu_target_refuses_it(tmp_path):
     with pytest.raises(Refused, match="the cpu target cannot use the library 'cublas'"):
         CompiledModel(layers(), tmp_path, "cpu", "--libs", "cublas")
+
+
+def test_the_heads_of_attention_are_joined_with_no_copy(compile_model):
+    text = """heads (float[2, 3, 20, 16] q) => (float[2, 20, 24] y) {
+        kt = Transpose<perm = [0, 1, 3, 2]>(q)
+        scores = MatMul(q, kt)
+        weights = Softmax(scores)
+        mixed = MatMul(weights, q)
+        by_query = Transpose<perm = [0, 2, 1, 3]>(mixed)
+        joined = Reshape(by_query, shape)
+        y = MatMul(joined, w)
+    }"""
+    model = compile_model(with_weights(text, shape=np.array([2, 20, 48]), w=(48, 24)), *FLAGS)
+    model.check([normal(2, 3, 20, 16)])
+    assert implementations(model) == ["cuda.attention", "cuda.cublas"]
