@@ -33,6 +33,7 @@ constexpr auto kShapes = std::to_array<TileShape>({
 constexpr int64_t kLineBytes = kChunksPerLine * kChunkBytes;
 constexpr int64_t kMostSplits = 8;
 constexpr int64_t kLeastStepsPerSplit = 4;
+constexpr size_t kVariedTilings = 3;
 // Small tiles finish a step sooner, so they need more stages to cover a load's latency.
 constexpr int64_t kSmallStageBytes = 12 << 10;
 
@@ -72,6 +73,16 @@ double score(const GemmTiling& tiling, const GemmSizes& sizes) {
   return total;
 }
 
+/// Fewer stages let more blocks share a multiprocessor, and a whole depth saves joining the parts.
+std::vector<GemmTiling> variants_of(const GemmTiling& tiling, const GemmSizes& sizes) {
+  std::vector<GemmTiling> variants;
+  if (tiling.stages > 2 && tiling.steps(sizes).upper_bound() > 2) {
+    variants.emplace_back(tiling).stages = 2;
+  }
+  if (tiling.splits(sizes) != 1) variants.emplace_back(tiling).may_split = false;
+  return variants;
+}
+
 }  // namespace
 
 Index GemmTiling::steps(const GemmSizes& sizes) const {
@@ -83,13 +94,15 @@ Index GemmTiling::tiles(const GemmSizes& sizes) const {
 }
 
 Index GemmTiling::splits(const GemmSizes& sizes) const {
+  if (!may_split) return 1;
   const Index room = floordiv(kMultiprocessors, max(sizes.batch * tiles(sizes), 1));
   const Index useful = min(floordiv(steps(sizes), kLeastStepsPerSplit), kMostSplits);
   return max(min(room, useful), 1);
 }
 
 std::string GemmTiling::describe() const {
-  return cat(arithmetic.name(), ", tiles of ", rows, "x", columns, ", ", stages, " stages");
+  return cat(arithmetic.name(), ", tiles of ", rows, "x", columns, ", ", stages, " stages",
+             may_split ? "" : ", depth not split");
 }
 
 std::vector<GemmTiling> rank_tilings(const GemmSizes& sizes, Arithmetic arithmetic,
@@ -106,6 +119,9 @@ std::vector<GemmTiling> rank_tilings(const GemmSizes& sizes, Arithmetic arithmet
   }
   std::vector<GemmTiling> tilings;
   for (const auto& [cycles, tiling] : ranked) tilings.push_back(tiling);
+  for (size_t k = 0; k < std::min(kVariedTilings, ranked.size()); ++k) {
+    tilings = concatenated(tilings, variants_of(tilings[k], sizes));
+  }
   return tilings;
 }
 

@@ -13,6 +13,7 @@ struct GemmTiling {
   int64_t warp_rows;
   int64_t warp_columns;
   int64_t stages;
+  bool may_split = true;
 
   int64_t threads() const { return kWarpSize * (rows / warp_rows) * (columns / warp_columns); }
   /// The main loop takes a line of the depth at a time.
@@ -25,7 +26,8 @@ struct GemmTiling {
   std::string describe() const;
 };
 
-/// The tilings that the target can run, by rising estimate of their time.
+/// The tilings that the target can run, by rising estimate of their time. Then come variants of
+/// the best ones, which only a measurement can judge.
 std::vector<GemmTiling> rank_tilings(const GemmSizes& sizes, Arithmetic arithmetic,
                                      const Target& target);
 

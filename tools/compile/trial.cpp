@@ -54,6 +54,16 @@ std::string find_disagreement(const model_signature& model, const run::Runner& h
 
 }  // namespace
 
+void check_hardware(const Contender& contender) {
+  const run::Library library(contender.library);
+  try {
+    run::make_context(library, {});
+  } catch (const UserError& error) {
+    refuse("--tune cannot measure on this machine: ", error.what(),
+           ". Tune where the model will run, and give the file that this writes to --tuning-file");
+  }
+}
+
 TrialResult run_trial(const Contender& holder, const Contender& challenger,
                       std::map<std::string, int64_t> sizes) {
   const run::Library holder_library(holder.library);

@@ -22,6 +22,9 @@ struct TrialResult {
   double total_ratio = 1;
 };
 
+/// Refuses a library that this machine cannot run, such as a cuda one where there is no GPU.
+void check_hardware(const Contender& contender);
+
 /// Runs both in turn on the same random inputs, so that a machine's changes of pace hit both
 /// alike. Of the named sizes that `sizes` lacks, a leading one is 1 and any other 64.
 TrialResult run_trial(const Contender& holder, const Contender& challenger,

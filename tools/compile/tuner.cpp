@@ -38,6 +38,7 @@ class Tuner {
         std::chrono::steady_clock::now() + std::chrono::seconds(options_.budget_seconds);
     Progress progress("tuning", static_cast<int64_t>(rounds_) + 1);
     holder_ = build_(start_, scratch_.path() / "holder.so");
+    check_hardware(holder_);
     size_t round = 0;
     for (; round < rounds_ && std::chrono::steady_clock::now() < deadline; ++round) {
       run_round(round);
