@@ -1,0 +1,1 @@
+"""Checks and times the cuda target on a real GPU. docs/gpu-check.md describes it."""

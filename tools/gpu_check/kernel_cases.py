@@ -1,0 +1,129 @@
+"""Small models that reach every family of kernels. Their sizes are unequal and miss whole tiles."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+EVERY_PRECISION = ("fp32", "tf32", "fp16", "bf16")
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    implementation: str  # which the compiler's report must list
+    graph: str  # in ONNX's text syntax
+    # A shape stands for random numbers. Inputs that are not given here are random too.
+    tensors: Mapping[str, tuple[int, ...] | NDArray[Any]] = field(default_factory=dict)
+    precisions: tuple[str, ...] = ("fp32",)
+    flags: tuple[str, ...] = ()
+    error: str = ""  # with which the run must end
+
+
+def _product(name: str, implementation: str, rows: int, depth: int, columns: int, f: str) -> Case:
+    graph = f"""g (float[{rows}, {depth}] x) => (float[{rows}, {columns}] y) {{
+        sums = Gemm(x, w, bias)  y = {f}(sums) }}"""
+    tensors = {"w": (depth, columns), "bias": (columns,)}
+    return Case(name, implementation, graph, tensors, ("tf32", "fp16"))
+
+
+def _products() -> Iterator[Case]:
+    small = _product("product", "cuda.gemm", 77, 136, 200, "Relu")
+    yield replace(small, precisions=EVERY_PRECISION)
+    yield _product("large tiles", "cuda.gemm", 2040, 200, 1016, "Relu")
+    yield _product("split depth", "cuda.gemm", 40, 4000, 120, "Tanh")
+    yield _product("few rows", "cuda.few_rows", 3, 1001, 37, "Relu")
+    yield replace(small, name="PTX of sm_75", precisions=("fp16",), flags=("--arch", "sm_75"))
+    tuning = ("--tune", "--tune-budget", "5")
+    yield replace(small, name="tuned product", precisions=("fp16",), flags=tuning)
+    graph = "g (float[B, M, K] a, float[B, K, N] b) => (float[B, M, N] y) { y = MatMul(a, b) }"
+    yield Case(
+        "symbolic sizes", "cuda.gemm", graph, {"a": (3, 33, 17), "b": (3, 17, 70)}, ("tf32",)
+    )
+
+
+def _library_products() -> Iterator[Case]:
+    two_layers = """g (float[77, 136] x) => (float[77, 40] y) {
+        sums = Gemm(x, w1, bias)  hidden = Relu(sums)  y = MatMul(hidden, w2) }"""
+    added = """g (float[40, 72] a, float[24, 40] b, float[72, 24] c) => (float[72, 24] y) {
+        y = Gemm<transA = 1, transB = 1, alpha = 0.5, beta = 2.0>(a, b, c) }"""
+    batches = "g (float[33, 17] a, float[3, 17, 70] b) => (float[3, 33, 70] y) { y = MatMul(a, b) }"
+    weights = {"w1": (136, 200), "bias": (200,), "w2": (200, 40)}
+    gelu = _product("tanh GELU", "", 77, 136, 200, 'Gelu<approximate = "tanh">')
+    for case in (
+        Case("bias and ReLU", "", two_layers, weights, EVERY_PRECISION),
+        replace(gelu, precisions=("fp32", "fp16")),
+        _product("erf GELU", "", 77, 136, 200, "Gelu"),
+        Case("transposes and an addend", "", added),
+        Case("unaligned batches", "", batches),
+    ):
+        name = f"cuBLASLt: {case.name}"
+        yield replace(case, name=name, implementation="cuda.cublas", flags=("--libs", "cublas"))
+
+
+def _convolutions() -> Iterator[Case]:
+    graph = """g (float[2, 3, 37, 42] x) => (float[2, 24, 19, 21] y) {
+        stem = Conv<strides = [2, 2], pads = [3, 3, 3, 3]>(x, w1, bias)
+        active = Relu(stem)
+        y = Conv<pads = [1, 1, 1, 1], group = 2>(active, w2) }"""
+    weights = {"w1": (32, 3, 7, 7), "bias": (32,), "w2": (24, 16, 3, 3)}
+    yield Case("convolution", "cuda.conv_gemm", graph, weights, EVERY_PRECISION)
+    graph = """g (float[2, 24, 19, 21] x) => (float[2, 24, 19, 11] y) {
+        y = Conv<strides = [1, 2], pads = [1, 1, 1, 1], group = 24>(x, w) }"""
+    yield Case("depthwise", "cuda.depthwise", graph, {"w": (24, 1, 3, 3)}, ("tf32", "fp16"))
+
+
+def _attention() -> Iterator[Case]:
+    graph = """g (float[2, 3, 150, 64] q, float[2, 1, 170, 64] k, float[2, 1, 170, 64] v,
+                  float[150, 170] mask) => (float[2, 3, 150, 64] y) {
+        kt = Transpose<perm = [0, 1, 3, 2]>(k)
+        dots = MatMul(q, kt)
+        scaled = Mul(dots, scale)
+        scores = Add(scaled, mask)
+        weights = Softmax(scores)
+        y = MatMul(weights, v) }"""
+    mask = np.triu(np.full((150, 170), -np.inf, np.float32), 21)
+    tensors = {"mask": mask, "scale": np.array(0.125, np.float32)}
+    yield Case("causal attention", "cuda.attention", graph, tensors, EVERY_PRECISION)
+
+
+def _sweeps() -> Iterator[Case]:
+    for name, shape, body in [
+        ("layer norm", [37, 768], "y = LayerNormalization(x, gain)"),
+        ("softmax across memory", [600, 40], "y = Softmax<axis = 0>(x)"),
+        ("softmax of long rows", [2, 140_001], "y = Softmax(x)"),
+    ]:
+        graph = f"g (float{shape} x) => (float{shape} y) {{ {body} }}"
+        yield Case(name, "rows", graph, {"gain": (shape[1],)})
+    graph = "g (float[1027] x) => (float[1027] y) { e = Erf(x)  y = Exp(e) }"
+    yield Case("vectors with a tail", "pointwise", graph)
+    graph = "g (float[3, 70, 45] x) => (float[3, 45, 70] y) { y = Transpose<perm = [0, 2, 1]>(x) }"
+    yield Case("transposition", "pointwise", graph)
+    graph = "g (int64[3] ids) => (float[3, 8] y) { y = Gather(table, ids) }"
+    good = Case("gather", "pointwise", graph, {"ids": np.array([4, 0, -1]), "table": (5, 8)})
+    yield good
+    bad_ids = {**good.tensors, "ids": np.array([4, 5, 0])}
+    yield replace(good, name="a bad index", tensors=bad_ids, error="out of range")
+
+
+def _irregular() -> Iterator[Case]:
+    graph = "g (float[5, 300] x) => (float[5, 7] y, int64[5, 7] at) { y, at = TopK(x, k) }"
+    yield Case("sort", "cuda.rank_sort", graph, {"k": np.array([7])})
+    graph = "g (float[5, 300] x) => (float[5, 300] y) { y = CumSum(x, axis) }"
+    yield Case("running sum", "cuda.cumulative", graph, {"axis": np.array(1)})
+    graph = """g (float[9, 4] x, float[3, 4] z) => (float[9, 4] y) {
+        y = ScatterND<reduction = "add">(x, at, z) }"""
+    yield Case("scatter", "cuda.scatter", graph, {"at": np.array([[7], [0], [7]])})
+    graph = "g (float[9, 40] x) => (int64[2, N] y) { positive = Relu(x)  y = NonZero(positive) }"
+    yield Case("a size from the data", "pointwise", graph)
+    graph = """g (float[1, 50, 4] boxes, float[1, 2, 50] scores) => (int64[N, 3] y) {
+        y = NonMaxSuppression(boxes, scores, most, overlap) }"""
+    limits = {"most": np.array([9]), "overlap": np.array([0.3], np.float32)}
+    yield Case("suppression", "cuda.suppress", graph, limits)
+
+
+def all_cases() -> list[Case]:
+    families = _products, _library_products, _convolutions, _attention, _sweeps, _irregular
+    return [case for family in families for case in family()]
