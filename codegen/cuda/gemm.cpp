@@ -57,6 +57,8 @@ class GemmBlock {
  private:
   Index splits() const { return split_.extent(); }
 
+  Expr is_row(Index own_row) const { return less(rows_.first + own_row, sizes_.rows); }
+
   void multiply() {
     const DType type = tiling_.arithmetic.operands;
     const int64_t line = line_of(type);
@@ -72,8 +74,10 @@ class GemmBlock {
       fill_tiles(a.stage(stage), b.stage(stage), kernel_.let("slice", first + step, all_steps));
     };
     const auto use = [&](Index /*step*/, Index stage) {
-      multiply_tiles(kernel_, tiling_.arithmetic, sums_, a.stage(stage), b.stage(stage),
-                     std::min(line, sizes_.depth.upper_bound()), operands_.packed_b != nullptr);
+      kernel_.when(is_row(sums_.first_row), [&] {
+        multiply_tiles(kernel_, tiling_.arithmetic, sums_, a.stage(stage), b.stage(stage),
+                       std::min(line, sizes_.depth.upper_bound()), operands_.packed_b != nullptr);
+      });
     };
     run_pipeline(kernel_, steps, tiling_.stages, fill, use);
   }
@@ -123,13 +127,17 @@ class GemmBlock {
     return load(is_last);
   }
 
-  /// Gives each of the thread's sums, with its place among the partial sums of `block`.
+  /// Gives each of the thread's sums, with its place among the partial sums of `block`. A vector is
+  /// one fragment's, and is left out if its rows are past the last: they may be most of the tile.
   void for_each_part(Index block, const std::function<void(Index, Index)>& body) {
     const int64_t vectors = sums_.buffer->size.value() / kLanes;
     unrolled(kernel_, "vector", vectors, [&](Index vector) {
       const Index place = (block * vectors + vector) * team_.size() + team_.thread;
-      kernel_.loop("lane", kLanes, LoopKind::kVector,
-                   [&](Index lane) { body(vector * kLanes + lane, place * kLanes + lane); });
+      const Index upper_row = sums_.row(2 * floordiv(vector, sums_.columns / 8));
+      kernel_.when(is_row(upper_row), [&] {
+        kernel_.loop("lane", kLanes, LoopKind::kVector,
+                     [&](Index lane) { body(vector * kLanes + lane, place * kLanes + lane); });
+      });
     });
   }
 

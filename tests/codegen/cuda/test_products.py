@@ -67,6 +67,16 @@ def test_split_depth_gives_the_same_bits_in_any_order_of_blocks(compile_model):
     assert len({outputs[0].tobytes() for calls in runs for outputs in calls}) == 1
 
 
+def test_one_row_of_a_large_tile_leaves_the_rest_of_it_alone(compile_model):
+    text = "deep (float[B, M, 768] x) => (float[B, M, 768] y) { y = MatMul(x, w) }"
+    model = compile_model(with_weights(text, w=(768, 768)), *ONE_ARCH, precision="fp16")
+    model.check(*([normal(1, rows, 768)] for rows in (1, 9, 17, 128)))
+    one, *_, whole = model.launches
+    assert one["grid"][2] > 1
+    assert one["global_bytes_written"] <= (2 * one["grid"][2] + 1.1) * 768 * 4
+    assert 2 * one["tensor_multiply_adds"] <= whole["tensor_multiply_adds"]
+
+
 def test_tf32_rounds_to_nearest_and_keeps_nan(compile_model):
     text = "ones (float[16, 32] x) => (float[16, 32] y) { y = MatMul(x, w) }"
     just_under_two = np.float32(2 - 2**-20)
