@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "ir/library_call.h"
+#include "codegen/launcher.h"
 #include "ir/ops/ops.h"
 #include "passes/plan_memory.h"
 
@@ -69,7 +69,6 @@ class RunWriter : public HostWriter {
         functions_(functions),
         program_(program),
         device_code_(device_code),
-        device_(device),
         arenas_(plan_memory(program)) {
     for (const auto& [value, buffer] : program.buffers) shapes_[buffer] = value.shape();
     const Region& main = program.graph->main;
@@ -84,7 +83,9 @@ class RunWriter : public HostWriter {
     for (size_t k = 0; k < main.results.size(); ++k) {
       pending_outputs_[program.buffers.at(main.results[k])] = k;
     }
-    for (size_t kernel = 0; kernel < program.kernels.size(); ++kernel) write_launcher(kernel);
+    for (size_t k = 0; k < program.kernels.size(); ++k) {
+      write_launcher(functions, *this, program.kernels[k], device_code.calls[k], device);
+    }
     write_steps(program.steps);
     // An empty output may have no kernel.
     for (const Value output : main.results) write_output(program.buffers.at(output));
@@ -197,68 +198,8 @@ class RunWriter : public HostWriter {
     write_try("tecc_workspace", {cat(workspace_count_++), highest(tops), "0", "&" + base});
   }
 
-  void write_function(const std::string& name, const Texts& parameters,
-                      const std::function<void()>& body) {
-    functions_.list(cat("static __attribute__((noinline)) int32_t ", name, "("),
-                    concatenated(Texts{"tecc_call* call"}, parameters), ")");
-    functions_.block("", body);
-    functions_.line();
-  }
-
-  /// The symbols that a kernel and its geometry depend on.
   std::set<std::string> launcher_symbols(size_t kernel) {
-    std::set<std::string> names;
-    for (const Index size : concatenated(program_.kernels[kernel].parameters.symbols,
-                                         device_code_.calls[kernel].geometry)) {
-      for (const Atom* leaf : size.polynomial().leaves) names.insert(name_of(index_of(leaf)));
-    }
-    return names;
-  }
-
-  std::string field_text(Expr value) {
-    if (value->kind == ExprKind::kIntrinsic) return value->text;
-    if (value->kind != ExprKind::kAddress) return expr(value);
-    const Index offset = value->indices[0] * byte_size(value->buffer->type);
-    return offset == 0 ? name_of(value->buffer)
-                       : cat("(char*)", name_of(value->buffer), " + ", index(offset));
-  }
-
-  void write_offer(const LibraryCall& offer) {
-    Texts fields;
-    for (const auto& [name, value] : offer.fields) {
-      fields.push_back(cat(".", name, " = ", field_text(value)));
-    }
-    functions_.list(cat("const tecc_", offer.library, "_call offer = {"), fields, "};");
-  }
-
-  /// A function that all launches of a kernel share, as its geometry may be a long formula.
-  void write_launcher(size_t number) {
-    const Kernel& kernel = program_.kernels[number];
-    Texts parameters{"size_t launch"};
-    Texts values;
-    for (const Buffer* buffer : kernel.parameters.buffers) {
-      parameters.push_back("void* " + name_of(buffer));
-      values.push_back(cat("{", name_of(buffer), "}"));
-    }
-    for (const std::string& symbol : launcher_symbols(number)) {
-      parameters.push_back("int64_t " + symbol);
-    }
-    for (const Index symbol : kernel.parameters.symbols) {
-      values.push_back(cat("{.size = ", name_of(symbol), "}"));
-    }
-    if (kernel.parameters.raises_faults) values.emplace_back("{call->fault}");
-
-    Texts arguments{"call", "launch", kernel.name, "arguments"};
-    if (device_ == Device::kCuda) arguments = {"call", "launch", "arguments", cat(values.size())};
-    for (const Index size : device_code_.calls[number].geometry) arguments.push_back(index(size));
-    const std::optional<LibraryCall> offer = offer_of(kernel.body);
-    if (offer) arguments.insert(arguments.begin() + 2, "&offer");
-    const std::string service = offer ? offer->library : to_string(device_);
-    write_function("launch_" + kernel.name, parameters, [&] {
-      if (offer) write_offer(*offer);
-      functions_.list("const tecc_argument arguments[] = {", values, "};");
-      functions_.list(cat("return tecc_launch_", service, "("), arguments, ");");
-    });
+    return symbols_of_launcher(*this, program_.kernels[kernel], device_code_.calls[kernel]);
   }
 
   void write_launch(Code& code, const Launch& launch) {
@@ -302,7 +243,7 @@ class RunWriter : public HostWriter {
       arguments.push_back(name);
     }
     const std::string function = cat("run_from_launch_", launch_count_);
-    write_function(function, parameters, [&] {
+    write_helper(functions_, function, parameters, [&] {
       for (const Step& step : steps) write_launch(functions_, *step.launch);
       functions_.line("return 0;");
     });
@@ -495,7 +436,6 @@ class RunWriter : public HostWriter {
   Code& functions_;
   const Program& program_;
   const DeviceCode& device_code_;
-  Device device_;
   std::map<const Step*, Arena> arenas_;
   std::map<const Buffer*, Shape> shapes_;
   std::map<const Buffer*, Address> addresses_;

@@ -1,0 +1,21 @@
+// The host function through which all launches of one kernel go, as its geometry may be a long
+// formula.
+#pragma once
+
+#include "codegen/backend.h"
+
+namespace tecc {
+
+/// Writes a function that takes the run's `call` before `parameters`, and gives a status.
+void write_helper(Code& code, const std::string& name, const std::vector<std::string>& parameters,
+                  const std::function<void()>& body);
+
+/// The symbols that a kernel and its geometry depend on, as `writer` names them.
+std::set<std::string> symbols_of_launcher(ExprWriter& writer, const Kernel& kernel,
+                                          const KernelCall& call);
+
+/// Writes launch_<kernel>, which takes the launch's number, the buffers and then those symbols.
+void write_launcher(Code& code, ExprWriter& writer, const Kernel& kernel, const KernelCall& call,
+                    Device device);
+
+}  // namespace tecc
