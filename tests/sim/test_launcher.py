@@ -124,4 +124,4 @@ def test_the_stand_in_shares_nothing_with_its_host_process():
     assert "libstdc++" not in run("ldd", STAND_IN).stdout
     symbols = run("nm", "-D", "--defined-only", "--format=just-symbols", STAND_IN).stdout.split()
     assert "cuInit" in symbols
-    assert all(re.match("cu[A-Z]", symbol) for symbol in symbols)
+    assert all(re.match("cu(blasLt)?[A-Z]", symbol) for symbol in symbols)
