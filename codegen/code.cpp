@@ -22,6 +22,14 @@ std::string Code::capture(const std::function<void()>& body) {
   return std::exchange(text_, std::move(before));
 }
 
+std::string Code::capture_outermost(const std::function<void()>& body) {
+  const size_t depth = std::exchange(depth_, 0);
+  std::string before = std::exchange(text_, "");
+  body();
+  depth_ = depth;
+  return std::exchange(text_, std::move(before));
+}
+
 void Code::block(const std::string& head, const std::function<void()>& body,
                  std::string_view tail) {
   line(head, head.empty() ? "{" : " {");

@@ -21,6 +21,8 @@ class Code {
   void comment(std::string_view text);
   /// Takes back the lines that `body` writes, as they would stand one level deeper.
   std::string capture(const std::function<void()>& body);
+  /// Likewise, but for the file's outermost level.
+  std::string capture_outermost(const std::function<void()>& body);
   void paste(const std::string& captured) { text_ += captured; }
 
   const std::string& text() const { return text_; }

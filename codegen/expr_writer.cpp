@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <set>
 
 namespace tecc {
 namespace {
@@ -128,6 +129,25 @@ void ExprWriter::define(Index leaf, const Indices& uses) {
       defined_[part] = name;
     });
   }
+}
+
+std::vector<std::string> ExprWriter::defined_names(const Indices& uses) const {
+  std::vector<std::string> names;
+  std::set<const Atom*> seen;
+  const std::function<void(Index)> search = [&](Index use) {
+    for (const Term& term : use.polynomial().terms) {
+      for (const Atom* part : term.factors) {
+        if (!seen.insert(part).second) continue;
+        if (defined_.contains(part)) {
+          names.push_back(defined_.at(part));
+        } else if (!part->is_leaf()) {
+          std::ranges::for_each(part->operands, search);
+        }
+      }
+    }
+  };
+  std::ranges::for_each(uses, search);
+  return names;
 }
 
 std::string ExprWriter::atom(const Atom* atom) {
@@ -381,6 +401,7 @@ std::string ExprWriter::per_lane(Expr value) {
   const Index lane = value->indices[0];
   std::string vector = new_name("gathered");
   code_.line(value_type(value), " ", vector, " = {0};");
+  annotate_lane_loop(value);
   code_.block(loop_header(lane, "0", index(value->indices[1])), [&] {
     scope([&] {
       define(lane, indices_in(value->operands[0]));

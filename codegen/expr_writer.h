@@ -37,6 +37,8 @@ class ExprWriter {
   void scope(const std::function<void()>& body);
   /// Marks `leaf` as defined, and names the divisions in `uses` that now have a value.
   void define(Index leaf, const Indices& uses);
+  /// The names of the atoms in `uses` that are defined here, each once.
+  std::vector<std::string> defined_names(const Indices& uses) const;
   /// The head of a `for` over all values of `variable`.
   std::string loop_header(Index variable, const std::string& first, const std::string& end);
   /// A scalar in memory, or a register as a whole.
@@ -45,6 +47,9 @@ class ExprWriter {
   /// The prelude's function that moves `count` of `lanes` floats: `verb` is "load" or "store".
   virtual std::string vector_access(const std::string& verb, const Buffer* buffer, Index address,
                                     Index count, int lanes);
+
+  /// Writes what stands before the loop of a kPerLane.
+  virtual void annotate_lane_loop(Expr /*per_lane*/) {}
 
   Code& code() { return code_; }
   /// Registers that are declared as arrays of vectors, with their lanes.

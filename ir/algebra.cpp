@@ -113,7 +113,14 @@ int64_t typical_value(Index index) {
   for (const Atom* leaf : index.polynomial().leaves) {
     typical[index_of(leaf)] = std::clamp(kTypicalSize, leaf->range.min, leaf->range.max);
   }
-  return substitute(index, typical).value();
+  const int64_t value = substitute(index, typical).value();
+  if (value != 0) return value;
+  // A size that vanishes, as after the strides of an audio model, is meant for longer inputs.
+  const Index lifted = map_atoms(index, [&](const Atom* atom) {
+    const Index part = substitute(index_of(atom), typical);
+    return part != 0 ? part : std::clamp(kTypicalSize, atom->range.min, atom->range.max);
+  });
+  return lifted.value();
 }
 
 Indices dense_strides(const Shape& shape) {

@@ -32,6 +32,8 @@ struct Packing {
   DType dtype;
   Indices axes;  // as from make_variables
   Expr element;  // reads the constant as operand 0
+  /// Optional: where the constant's element at the given indices is, unchanged.
+  std::function<Indices(const Indices&)> indices_of;
 };
 
 struct InputPort {

@@ -32,13 +32,11 @@ std::vector<int> order_of_loops(const Group& group, const Member& member, std::v
   return order;
 }
 
-/// The loops that walk through `input` in its stored order, if the group reads it at a mere
-/// permutation of its variables.
-std::optional<std::vector<int>> loops_through(Value input, const Group& group,
-                                              const FusedGraph& fused) {
-  Indices read_at;
+/// Where the group first reads `input`, in memory.
+std::optional<Index> address_read(Value input, const Group& group, const FusedGraph& fused) {
+  std::optional<Index> address;
   Expander expander(fused, [&](Value value, const Place& place) {
-    if (value == input && read_at.empty()) read_at = place.indices;
+    if (value == input && !address) address = storage_address(fused, value, place);
     return operand_expr(0, value.dtype());
   });
   for (const Member& member : group.members) {
@@ -48,13 +46,26 @@ std::optional<std::vector<int>> loops_through(Value input, const Group& group,
       expander.compute(*member.node, member.position);
     }
   }
-  if (!std::ranges::is_permutation(read_at, group.variables)) return std::nullopt;
-  std::vector<int> loops;
-  for (const int axis : fused.storage_orders.at(input)) {
-    int loop = 0;  // axes of size 1 all have the index 0
-    while (group.variables[loop] != read_at[axis] || std::ranges::count(loops, loop) != 0) ++loop;
-    loops.push_back(loop);
+  return address;
+}
+
+/// The loops that walk through `input` in its stored order, if each of them has a stride in it.
+std::optional<std::vector<int>> loops_through(Value input, const Group& group,
+                                              const FusedGraph& fused) {
+  const auto address = address_read(input, group, fused);
+  if (!address) return std::nullopt;
+  std::vector<int64_t> strides;
+  for (const Index variable : group.variables) {
+    if (variable == 0) {  // an axis of size 1 stays where it is
+      strides.push_back(strides.empty() ? kUnbounded : strides.back());
+      continue;
+    }
+    const auto stride = stride_of(*address, variable);
+    if (!stride || *stride == 0) return std::nullopt;
+    strides.push_back(std::abs(typical_value(*stride)));
   }
+  std::vector<int> loops = row_major(strides.size());
+  std::ranges::stable_sort(loops, std::greater(), [&](int loop) { return strides[loop]; });
   return loops;
 }
 

@@ -10,6 +10,7 @@
 #include "passes/assign_layouts.h"
 #include "passes/copy_results.h"
 #include "passes/group_joining.h"
+#include "passes/packed_tables.h"
 
 namespace tecc {
 namespace {
@@ -29,7 +30,10 @@ Weight packed_weight(Value constant, const Packing& packing) {
 class Storage {
  public:
   Storage(const Graph& graph, const FusedGraph& fused, Program& program)
-      : program_(program), types_(fused.storage_types), stored_(values_seen_by_host(graph)) {
+      : program_(program),
+        types_(fused.storage_types),
+        stored_(values_seen_by_host(graph)),
+        tables_(find_packed_tables(graph, fused)) {
     for (const Group& group : fused.groups) {
       stored_.insert(group.inputs.begin(), group.inputs.end());
     }
@@ -60,6 +64,14 @@ class Storage {
     return buffer;
   }
 
+  /// The element in the packed copy of a table, if `value` has one.
+  Expr packed_element(Value value, const Place& place) {
+    const auto found = tables_.find(value);
+    if (found == tables_.end()) return {};
+    const PackedTable& table = found->second;
+    return load(packed(table.operand, *table.packing), table.address_of(place));
+  }
+
   const Buffer* converted(const Buffer* buffer, DType type) {
     for (const auto& [value, stored] : program_.buffers) {
       if (stored != buffer || !is_produced_by(value, "constant")) continue;
@@ -73,6 +85,7 @@ class Storage {
   Program& program_;
   const std::map<Value, DType>& types_;
   std::set<Value> stored_;
+  std::map<Value, PackedTable> tables_;
   std::map<std::pair<Value, std::string>, const Buffer*> packed_;
 };
 
@@ -151,6 +164,7 @@ class GroupBuilder : public Ports {
  private:
   Expr read_stored(Value value, const Place& place) {
     if (const auto found = in_hand_.find(value); found != in_hand_.end()) return found->second;
+    if (const Expr packed = storage_.packed_element(value, place); packed.exists()) return packed;
     return load(storage_.buffer_of(value), storage_address(fused_, value, place));
   }
 
@@ -247,6 +261,10 @@ Index flops_of(const Group& group) {
   const Index points = product(extents_of(group.variables));
   if (root.is("matmul")) return points * root.operands[0].dim(-1) * 2;
   if (root.is("conv")) return points * product(trimmed(root.operands[1].shape(), 1)) * 2;
+  if (root.is("pointwise_depthwise")) {
+    const Index pointwise = product(root.operands[0].shape()) * root.result().dim(1);
+    return (pointwise + points * product(trimmed(root.operands[2].shape(), 1))) * 2;
+  }
   if (!root.is("attention")) return points;
   const Index queries = product(trimmed(root.result().shape(), 0, 1));
   return queries * root.operands[1].dim(-2) *

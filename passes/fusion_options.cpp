@@ -1,5 +1,7 @@
 #include "passes/fusion_options.h"
 
+#include <algorithm>
+
 #include "tecc/error.h"
 
 namespace tecc {
@@ -12,6 +14,12 @@ std::optional<std::string> FusionOptions::objection_to(const std::set<std::strin
     }
   }
   return std::nullopt;
+}
+
+bool FusionOptions::forces_any(const std::set<std::string>& nodes) const {
+  return std::ranges::any_of(nodes, [&](const std::string& node) {
+    return implementations.contains(node) || precisions.contains(node);
+  });
 }
 
 }  // namespace tecc

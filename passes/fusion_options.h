@@ -18,6 +18,8 @@ struct FusionOptions {
 
   /// Why these ONNX nodes may not share a kernel, if they may not.
   std::optional<std::string> objection_to(const std::set<std::string>& nodes) const;
+  /// Whether the user chose an implementation or a precision for any of them.
+  bool forces_any(const std::set<std::string>& nodes) const;
 };
 
 }  // namespace tecc

@@ -87,11 +87,7 @@ class Merger {
     }
     for (const auto& [operand, family] : by_operand) {
       const auto origins = origins_of(family);
-      const auto is_forced = [&](const std::string& origin) {
-        return options.implementations.contains(origin) || options.precisions.contains(origin);
-      };
-      if (family.size() < 2 || options.objection_to(origins) ||
-          std::ranges::any_of(origins, is_forced))
+      if (family.size() < 2 || options.objection_to(origins) || options.forces_any(origins))
         continue;
       for (const Projection& member : family) families_[member.last] = family;
     }

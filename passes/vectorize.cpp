@@ -149,12 +149,8 @@ class LoopVectorizer {
     const Expr value = is_cast ? store.value->operands[0] : store.value;
     if (widener.is_run(store.buffer, store.index)) {
       const Expr floats = value.type() == DType::kF32 ? value : cast(DType::kF32, store.value);
-      const Expr vector = widener.widen(floats);
-      // Gathering a vector only to put it in the cache is slower than moving each element.
-      const bool only_moves =
-          vector->kind == ExprKind::kPerLane && store.buffer->scope == Scope::kScratch;
-      if (only_moves) return add_lane_by_lane(store, widener);
-      return kernel_.add(vector_store(store.buffer, store.index - lane, widener.count(), vector));
+      return kernel_.add(
+          vector_store(store.buffer, store.index - lane, widener.count(), widener.widen(floats)));
     }
     if (value.type() != DType::kF32 || value->operands.empty()) {
       return add_lane_by_lane(store, widener);
@@ -178,12 +174,7 @@ class LoopVectorizer {
     }
     Expr value = widener.widen(total.value);
     if (widener.count() != lanes_) {
-      const Expr in_use = make_expr({.kind = ExprKind::kIntrinsic,
-                                     .type = DType::kBool,
-                                     .lanes = lanes_,
-                                     .operands = {widener.count()},
-                                     .text = "first_lanes"});
-      value = select(in_use, value, identity(total.combiner));
+      value = select(widener.first_lanes(widener.count()), value, identity(total.combiner));
     }
     const Buffer* vector = partials->second.vector;
     kernel_.add(vector_store(vector, 0, lanes_,

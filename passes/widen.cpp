@@ -47,6 +47,25 @@ Expr Widener::per_lane(Expr expr) const {
                     .operands = {substitute(expr, {{lane_, own_lane}})}});
 }
 
+Expr Widener::first_lanes(Index count) const {
+  return make_expr({.kind = ExprKind::kIntrinsic,
+                    .type = DType::kBool,
+                    .lanes = lanes(),
+                    .operands = {count},
+                    .text = "first_lanes"});
+}
+
+std::optional<Index> Widener::leading_lanes(Expr condition) {
+  if (is_call(condition, Fn::kAnd)) {
+    for (const size_t side : {0, 1}) {
+      if (!varies(condition->operands[side])) return leading_lanes(condition->operands[1 - side]);
+    }
+  }
+  const auto margin = margin_of(condition);
+  if (!margin || stride_of(*margin, lane_) != Index(1)) return std::nullopt;
+  return lane_ - *margin;
+}
+
 Expr Widener::make_uniform(Expr expr) const {
   return rewrite(expr, [&](Expr part) {
     const auto margin = margin_of(part);
@@ -107,6 +126,9 @@ Expr Widener::widen_call(Expr expr) {
   if (function == Fn::kCast && last.type() == DType::kBool && expr.type() == DType::kF32) {
     return widen(select(last, literal(DType::kF32, 1), literal(DType::kF32, 0)));
   }
+  if (const auto count = margin_of(expr) ? leading_lanes(expr) : std::nullopt) {
+    return first_lanes(min(max(*count, 0), lanes()));
+  }
   const bool is_logic =
       function == Fn::kAnd || function == Fn::kOr || function == Fn::kXor || function == Fn::kNot;
   const bool is_arithmetic = last.type() == DType::kF32 && function < Fn::kCast;
@@ -118,8 +140,14 @@ Expr Widener::widen_choice(Expr expr) {
   if (!varies(condition)) return widen_operands(expr, 1);
   const auto outcomes = outcomes_of(condition);
   if (!outcomes) return per_lane(expr);
-  const Expr mixed = if_then_else(outcomes->none, widen(expr->operands[2]), per_lane(expr));
-  return if_then_else(outcomes->all, widen(expr->operands[1]), mixed);
+  const Expr if_true = expr->operands[1];
+  const Expr if_false = expr->operands[2];
+  const auto count = varies(if_false) ? std::nullopt : leading_lanes(condition);
+  const Expr mixed =
+      count ? select(first_lanes(*count), Widener(lane_, *count).widen(if_true), splat(if_false))
+            : per_lane(expr);
+  return if_then_else(outcomes->all, widen(if_true),
+                      if_then_else(outcomes->none, widen(if_false), mixed));
 }
 
 Expr Widener::widen_varying(Expr expr) {

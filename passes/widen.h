@@ -24,6 +24,8 @@ class Widener {
   bool is_run(const Buffer* buffer, Index address) const;
   Expr widen(Expr expr);
   Expr splat(Expr scalar) const;
+  /// The mask of the lanes below `count`, which is from 0 to all of them.
+  Expr first_lanes(Index count) const;
   /// Drops the lane from comparisons of indices whose outcome is the same in all lanes.
   Expr make_uniform(Expr expr) const;
 
@@ -41,6 +43,8 @@ class Widener {
   Expr widen_choice(Expr expr);
   Expr widen_operands(Expr expr, size_t first);
   Expr per_lane(Expr expr) const;
+  /// For a condition that holds in some lanes but not all: their number, if they are the first.
+  std::optional<Index> leading_lanes(Expr condition);
 
   Index lane_;
   Index count_;

@@ -43,11 +43,13 @@ typedef union tecc_argument {
   int64_t size;
 } tecc_argument;
 
-/* One thread's share of a cpu kernel: tasks `begin` to `end`, and memory of its own. */
+/* A piece of one thread's work on a cpu kernel: tasks `begin` to `end`, and memory of its own. */
 typedef struct tecc_share {
   int64_t begin;
   int64_t end;
   void* scratch;
+  /* Whether this thread has run other tasks of the same launch, and left the scratch as it is. */
+  int32_t continues;
 } tecc_share;
 
 typedef void (*tecc_cpu_kernel)(const tecc_share* share, const tecc_argument* arguments);
@@ -166,7 +168,7 @@ int32_t tecc_copy(tecc_call* call, void* target, const void* source, int64_t byt
 /* Waits for the launches so far, fails if one raised a fault, and copies to the host. */
 int32_t tecc_read(tecc_call* call, void* host_target, const void* source, int64_t bytes);
 
-/* Runs `kernel` over tasks 0 to `task_count`, each thread taking a contiguous share. `work`
+/* Runs `kernel` over tasks 0 to `task_count`, each thread starting on a contiguous share. `work`
  * estimates the processor cycles of the whole launch: small launches stay on one thread. */
 int32_t tecc_launch_cpu(tecc_call* call, size_t launch, tecc_cpu_kernel kernel,
                         const tecc_argument* arguments, int64_t task_count, int64_t scratch_bytes,

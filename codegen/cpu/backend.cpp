@@ -21,7 +21,9 @@ class CpuBackend : public Backend {
     registry.add({"cpu.gemm", "matmul", Device::kCpu, 10, cpu::plan_matmul});
     registry.add({"cpu.conv_gemm", "conv", Device::kCpu, 10, cpu::plan_conv});
     registry.add({"cpu.winograd", "conv", Device::kCpu, 20, cpu::plan_winograd});
-    registry.add({"cpu.depthwise", "conv", Device::kCpu, 20, cpu::plan_depthwise});
+    registry.add({"cpu.direct_conv", "conv", Device::kCpu, 15, cpu::plan_direct_conv});
+    registry.add({"cpu.pointwise_depthwise", "pointwise_depthwise", Device::kCpu, 10,
+                  cpu::plan_pointwise_depthwise});
     registry.add({"cpu.attention", "attention", Device::kCpu, 10, cpu::plan_attention});
   }
 

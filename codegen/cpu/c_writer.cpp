@@ -1,5 +1,9 @@
 #include "codegen/cpu/c_writer.h"
 
+#include <algorithm>
+#include <set>
+
+#include "codegen/cpu/register_tile.h"
 #include "codegen/kernel_writer.h"
 #include "ir/ops/ops.h"
 
@@ -7,6 +11,23 @@ namespace tecc {
 namespace {
 
 constexpr int64_t kCacheLine = 64;
+constexpr int64_t kLeastTileVectors = 5;
+constexpr int64_t kMostTileVectors = 30;
+
+/// The buffers that `block` uses but does not allocate, in order of first use.
+std::vector<const Buffer*> outer_buffers(const Block& block) {
+  std::vector<const Buffer*> buffers;
+  std::set<const Buffer*> seen{nullptr};
+  const auto note = [&](const Buffer* buffer) {
+    if (seen.insert(buffer).second) buffers.push_back(buffer);
+  };
+  for_each_stmt(block, [&](const Stmt& statement) {
+    if (statement.kind == StmtKind::kAllocate) seen.insert(statement.buffer);
+    note(statement.buffer);
+  });
+  for_each_expr(block, [&](Expr part) { note(part->buffer); });
+  return buffers;
+}
 
 /// A rough count of cycles, which decides whether threads are worth waking. Each loop counts as
 /// long as it is in the first iteration of those around it, where tiles are whole.
@@ -36,8 +57,13 @@ class CWriter : public KernelWriter {
   using KernelWriter::KernelWriter;
 
   KernelCall write(const Kernel& kernel) {
+    name_ = kernel.name;
     const std::vector<std::string> declarations = declare_parameters(kernel, "restrict");
+    for (size_t k = 0; k < kernel.parameters.buffers.size(); ++k) {
+      pointers_[kernel.parameters.buffers[k]] = declarations[k];
+    }
     const std::string body = code().capture([&] { write_body(kernel); });
+    for (const std::string& function : tile_functions_) code().paste(function);
     code().comment(cat(kernel.comment, "\nTasks: ", c_string(to_string(tasks_.value_or(1)))));
     code().list(cat("static void ", kernel.name, "_body("),
                 concatenated({"const tecc_share* share"}, declarations), ") {");
@@ -57,6 +83,13 @@ class CWriter : public KernelWriter {
   }
 
  private:
+  /// Unrolled, a gather builds its vector in a register rather than through memory.
+  void annotate_lane_loop(Expr per_lane) override {
+    if (per_lane->operands[0]->kind == ExprKind::kLoad && per_lane->indices[1].constant()) {
+      code().line("#pragma GCC unroll ", per_lane->lanes);
+    }
+  }
+
   void write_statement(const Stmt& statement) override {
     if (statement.kind == StmtKind::kLoop && statement.loop == LoopKind::kParallel) {
       if (tasks_ || has_variables(statement.index.extent())) {
@@ -72,12 +105,67 @@ class CWriter : public KernelWriter {
       const std::string type = c_type(buffer->type) + "*";
       code().line(type, " restrict const ", name_of(buffer), " = (", type,
                   ")((char*)share->scratch + ", index(scratch_bytes_), ");");
+      pointers_[buffer] = cat(type, " restrict ", name_of(buffer));
       scratch_bytes_ =
           scratch_bytes_ + ceildiv(buffer->size * byte_size(buffer->type), kCacheLine) * kCacheLine;
+    } else if (is_loop_over_tiles(statement)) {
+      write_as_function(statement);
     } else {
+      if (allocates_tile(statement)) code().line("free_vector_registers();");
       KernelWriter::write_statement(statement);
     }
   }
+
+  /// Whether these are sums that take up much of the register file.
+  bool allocates_tile(const Stmt& statement) {
+    if (statement.kind != StmtKind::kAllocate) return false;
+    const auto vectors = vector_registers().find(statement.buffer);
+    if (vectors == vector_registers().end()) return false;
+    const int64_t count = statement.buffer->size.value() / vectors->second;
+    return kLeastTileVectors <= count && count <= kMostTileVectors;
+  }
+
+  bool is_loop_over_tiles(const Stmt& loop) {
+    const auto is_tile = [&](const Stmt& statement) { return allocates_tile(statement); };
+    if (loop.kind != StmtKind::kLoop || std::ranges::none_of(loop.body, is_tile)) return false;
+    bool needs_share = false;
+    for_each_stmt(loop.body, [&](const Stmt& inner) {
+      needs_share |= inner.kind == StmtKind::kLoop && inner.loop == LoopKind::kParallel;
+      needs_share |= inner.kind == StmtKind::kAllocate && inner.buffer->scope == Scope::kScratch;
+    });
+    for_each_expr(loop.body, [&](Expr part) { needs_share |= part == cpu::is_scratch_stale(); });
+    const auto is_pointer = [&](const Buffer* buffer) { return pointers_.contains(buffer); };
+    return !needs_share && std::ranges::all_of(outer_buffers(loop.body), is_pointer);
+  }
+
+  /// In a large function, the C compiler may take such a loop for cold and spill its sums.
+  void write_as_function(const Stmt& loop) {
+    std::vector<std::string> declarations;
+    std::vector<std::string> arguments;
+    for (const Buffer* buffer : outer_buffers(loop.body)) {
+      declarations.push_back(pointers_.at(buffer));
+      arguments.push_back(name_of(buffer));
+    }
+    for (const std::string& name : defined_names(indices_in(Block{loop}))) {
+      declarations.push_back("int64_t " + name);
+      arguments.push_back(name);
+    }
+    if (parameters_of(loop.body).raises_faults) {
+      declarations.emplace_back("int32_t* fault");
+      arguments.emplace_back("fault");
+    }
+    const std::string function = new_name(name_ + "_tiles");
+    tile_functions_.push_back(code().capture_outermost([&] {
+      code().list(cat("TECC_APART void ", function, "("), declarations, ") {");
+      code().paste(code().capture([&] { KernelWriter::write_statement(loop); }));
+      code().line("}\n");
+    }));
+    code().list(function + "(", arguments, ");");
+  }
+
+  std::string name_;
+  std::map<const Buffer*, std::string> pointers_;  // as a parameter declares them
+  std::vector<std::string> tile_functions_;
 
   std::optional<Index> tasks_;
   Index scratch_bytes_;

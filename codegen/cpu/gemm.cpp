@@ -11,6 +11,8 @@ constexpr int64_t kFloatBytes = 4;
 // Enough tasks for threads to get even shares.
 constexpr int64_t kWantedTasks = 16;
 constexpr int64_t kUsualPanels = 4;
+// A product this shallow spends much of its time on the epilogue.
+constexpr int64_t kMostShallowDepth = 160;
 
 Shape packed_shape(const GemmSizes& sizes, const GemmBlocking& blocking) {
   const Index column_blocks = ceildiv(sizes.columns, blocking.block_panels * blocking.tile.columns);
@@ -32,7 +34,8 @@ class GemmBuilder {
 
   void build() {
     allocate();
-    const PreparedOnce once(kernel_);
+    std::optional<PreparedOnce> once;
+    if (a_block_ != nullptr) once.emplace(kernel_);
     const Index row_blocks = blocking_.rows.count();
     const Index column_blocks = ceildiv(sizes_.columns, block_columns_);
     kernel_.loop(
@@ -45,9 +48,9 @@ class GemmBuilder {
               column_blocks == 1 ? 0 : kernel_.let("column_block", place[2], column_blocks);
 
           columns_ = part_size(sizes_.columns, block_columns_, column_block_);
-          if (a_block_ != nullptr) once(floordiv(task, column_blocks), [&] { copy_rows(); });
+          if (once) (*once)(floordiv(task, column_blocks), [&] { copy_rows(); });
           multiply_block();
-          finish_block();
+          if (sums_ != nullptr) finish_block();
         });
   }
 
@@ -60,11 +63,21 @@ class GemmBuilder {
     return is_contiguous_load(operands_.a(at[0], at[1], at[2] * run + k), k);
   }
 
+  bool finishes_in_registers() {
+    if (!blocking_.is_shallow) return false;
+    const Indices at = make_variables({sizes_.batch, sizes_.rows, sizes_.columns});
+    const Block epilogue = kernel_.collect(
+        [&] { operands_.store(at[0], at[1], at[2], operand_expr(0, DType::kF32)); });
+    return epilogue.size() == 1 && stride_of(epilogue[0].index, at[2]) == Index(1) &&
+           cost_of(epilogue[0].value) <= kMostInlinedEpilogueCost;
+  }
+
   void allocate() {
     const auto scratch = [&](const char* name, Index size) {
       return kernel_.allocate(name, DType::kF32, Scope::kScratch, size);
     };
-    sums_ = scratch("block_sums", blocking_.rows.block * block_columns_);
+    if (!finishes_in_registers())
+      sums_ = scratch("block_sums", blocking_.rows.block * block_columns_);
     if (!operands_.packed_b) b_panel_ = scratch("b_panel", blocking_.slab_depth * tile_.columns);
     if (!can_read_in_place()) a_block_ = scratch("a_block", blocking_.rows.block * a_stride_);
   }
@@ -121,6 +134,16 @@ class GemmBuilder {
       if (b_panel_ != nullptr) return load(b_panel_, k * tile_.columns + column);
       return operands_.packed_b({batch_, column_block_, slab, panel, k, column});
     };
+    product.run = blocking_.run;
+    product.prefetches = b_panel_ == nullptr && blocking_.streams_b;
+    if (sums_ == nullptr) {
+      product.store = [=, this](Index row, Index column, Expr value) {
+        const Index place = column_block_ * block_columns_ + panel * tile_.columns + column;
+        kernel_.when(less(place, sizes_.columns),
+                     [&] { operands_.store(batch_, block_.first + row, place, value); });
+      };
+      return product;
+    }
     product.start = [=, this](Index row, Index column) {
       return if_then_else(less(Index(0), slab), load(sums_, sum_at(row, column)),
                           literal(DType::kF32, 0));
@@ -128,8 +151,6 @@ class GemmBuilder {
     product.store = [=, this](Index row, Index column, Expr value) {
       kernel_.store(sums_, sum_at(row, column), value);
     };
-    product.run = blocking_.run;
-    product.prefetches = b_panel_ == nullptr && blocking_.streams_b;
     return product;
   }
 
@@ -209,6 +230,9 @@ GemmBlocking choose_blocking(const GemmSizes& sizes, Index run, const Target& ta
   blocking.block_panels = sizes.columns.constant()
                               ? largest_divisor(panels, stretched(most_panels, stretch.panels))
                               : stretched(kUsualPanels, stretch.panels);
+  blocking.is_shallow =
+      is_b_small && is_multiple(sizes.columns, target.lanes) &&
+      always_at_most(sizes.depth, std::min(blocking.slab_depth, kMostShallowDepth));
   blocking.streams_b = !is_b_small || row_blocks < kWantedTasks;
   return blocking;
 }
@@ -246,6 +270,16 @@ Packing pack_for_gemm(const GemmSizes& sizes, const GemmBlocking& blocking, cons
   const Expr is_inside = less(k, sizes.depth) && less(column, sizes.columns);
   return {DType::kF32, axes,
           if_then_else(is_inside, b(axes[0], k, column), literal(DType::kF32, 0))};
+}
+
+Indices packed_indices(const GemmBlocking& blocking, Index batch, Index k, Index column) {
+  const Index panel = floordiv(column, blocking.tile.columns);
+  return {batch,
+          floordiv(panel, blocking.block_panels),
+          floordiv(k, blocking.slab_depth),
+          mod(panel, blocking.block_panels),
+          mod(k, blocking.slab_depth),
+          mod(column, blocking.tile.columns)};
 }
 
 void build_gemm(KernelBuilder& kernel, const GemmSizes& sizes, const GemmBlocking& blocking,

@@ -16,7 +16,8 @@ struct GemmBlocking {
   int64_t slab_depth;
   int64_t run = 0;  // as in PanelProduct
   int64_t most_rows = 0;
-  bool streams_b = true;  // false if b is read so often that it is mostly in cache
+  bool is_shallow = false;  // whether one short slab gives whole vectors of the result
+  bool streams_b = true;    // false if b is read so often that it is mostly in cache
 
   /// The estimated best, and then its neighbours for the tuner. The rows of a are contiguous in
   /// runs of `run` elements, which divides the depth.
@@ -38,6 +39,9 @@ struct GemmOperands {
 
 /// Lays out a constant b in the order in which the product reads it.
 Packing pack_for_gemm(const GemmSizes& sizes, const GemmBlocking& blocking, const BatchElement& b);
+
+/// Where that layout has an element of b.
+Indices packed_indices(const GemmBlocking& blocking, Index batch, Index k, Index column);
 
 void build_gemm(KernelBuilder& kernel, const GemmSizes& sizes, const GemmBlocking& blocking,
                 const GemmOperands& operands);

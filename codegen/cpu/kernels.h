@@ -11,7 +11,8 @@ void lower_sweeps(KernelBuilder& kernel, const Sweeps& sweeps, const Target& tar
 std::vector<KernelPlan> plan_matmul(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_conv(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_winograd(const Node& node, const Target& target);
-std::vector<KernelPlan> plan_depthwise(const Node& node, const Target& target);
+std::vector<KernelPlan> plan_direct_conv(const Node& node, const Target& target);
+std::vector<KernelPlan> plan_pointwise_depthwise(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_attention(const Node& node, const Target& target);
 
 /// exp(x) for a term of a sum that is at least 1, as in a softmax or a sigmoid. There the terms

@@ -1,6 +1,7 @@
 // Matmul and convolution on the blocked matrix product.
 #include "codegen/cpu/gemm.h"
 #include "codegen/cpu/kernels.h"
+#include "codegen/cpu/padded_input.h"
 #include "ir/evaluator.h"
 
 namespace tecc::cpu {
@@ -47,53 +48,7 @@ Index run_in_window(const ConvForm& form) {
   return taps_adjoin ? form.channels() * form.window().back() : form.channels();
 }
 
-/// The input of a convolution, which may be read in its padding too.
-using PaddedInput = std::function<Expr(const Indices&)>;
-
-/// Copies the input with its padding and with channels last, in a launch of its own. Windows are
-/// then read in place, which moves far less than gathering each of them would.
-PaddedInput copy_with_padding(KernelBuilder& kernel, Ports& ports, const Node& node) {
-  const ConvGeometry geometry = ConvGeometry::of(node);
-  const Value x = node.operands[0];
-  Shape stored{x.dim(0)};
-  for (int axis = 0; axis + 2 < x.rank(); ++axis) {
-    stored.push_back(
-        max(x.dim(axis + 2) + geometry.pads_before[axis] + geometry.pads_after[axis], 0));
-  }
-  stored.push_back(x.dim(1));
-  const Buffer* padded = kernel.allocate("padded", DType::kF32, Scope::kGlobal, product(stored));
-  const auto address = [=](const Indices& at) {
-    Indices place{at[0]};
-    for (size_t axis = 2; axis < at.size(); ++axis) {
-      place.push_back(at[axis] + geometry.pads_before[axis - 2]);
-    }
-    return linearize(concatenated(place, {at[1]}), stored);
-  };
-
-  const Shape line_shape = trimmed(stored, 0, 2);
-  kernel.loop("line", product(line_shape), LoopKind::kParallel, [&](Index line) {
-    kernel.loop("x", stored[stored.size() - 2], [&](Index column) {
-      Indices at = concatenated(delinearize(line, line_shape), {column});
-      at.insert(at.begin() + 1, 0);
-      for (size_t axis = 2; axis < at.size(); ++axis) {
-        at[axis] = at[axis] - geometry.pads_before[axis - 2];
-      }
-      const auto fill = [&](bool is_inside) {
-        kernel.loop("channel", x.dim(1), LoopKind::kVector, [&](Index channel) {
-          at[1] = channel;
-          kernel.store(padded, address(at), is_inside ? ports.in(0, at) : literal(DType::kF32, 0));
-        });
-      };
-      kernel.when(
-          in_bounds(trimmed(at, 2), trimmed(x.shape(), 2)), [&] { fill(true); },
-          [&] { fill(false); });
-    });
-  });
-  kernel.next_launch();
-  return [=](const Indices& at) { return load(padded, address(at)); };
-}
-
-BatchElement windows_of(const ConvForm& form, const PaddedInput& input) {
+BatchElement windows_of(const ConvForm& form, const ConvInput& input) {
   return [=](Index group, Index row, Index k) {
     const Indices tap = delinearize(floordiv(k, form.channels()), form.window());
     return input(form.input_indices(group, row, tap,
@@ -101,7 +56,7 @@ BatchElement windows_of(const ConvForm& form, const PaddedInput& input) {
   };
 }
 
-bool needs_padded_copy(const ConvForm& form, const PaddedInput& input) {
+bool needs_padded_copy(const ConvForm& form, const ConvInput& input) {
   const Indices at = make_variables({form.sizes().batch, form.sizes().rows});
   const Indices tap = make_variables(form.window());
   if (form.is_inside(form.input_indices(at[0], at[1], tap, 0)) != boolean(true)) return true;
@@ -129,6 +84,11 @@ std::vector<KernelPlan> plan_matmul(const Node& node, const Target& target) {
   std::vector<KernelPlan> plans;
   for (const auto& blocking : GemmBlocking::candidates(form.sizes(), form.sizes().depth, target)) {
     plans.push_back(plan_gemm(node, form.sizes(), blocking, b_indices, connect));
+    auto& packing = plans.back().inputs[1].packing;
+    if (!packing || form.sizes().batch != 1) continue;
+    packing->indices_of = [=](const Indices& at) {
+      return packed_indices(blocking, 0, at[at.size() - 2], at.back());
+    };
   }
   return plans;
 }
@@ -140,9 +100,12 @@ std::vector<KernelPlan> plan_conv(const Node& node, const Target& target) {
     return form.weight_indices(group, k, column);
   };
   const auto connect = [form, &node](KernelBuilder& kernel, Ports& ports, GemmOperands& operands) {
-    const PaddedInput direct = [&](const Indices& at) { return ports.in(0, at); };
-    operands.a = windows_of(
-        form, needs_padded_copy(form, direct) ? copy_with_padding(kernel, ports, node) : direct);
+    ConvInput input = [&](const Indices& at) { return ports.in(0, at); };
+    if (needs_padded_copy(form, input)) {
+      input = copy_with_padding(kernel, input, node.operands[0].shape(),
+                                form.geometry().pads_before, form.geometry().pads_after);
+    }
+    operands.a = windows_of(form, input);
     operands.store = [&](Index group, Index row, Index column, Expr value) {
       ports.out(form.result_indices(group, row, column), value);
     };

@@ -15,14 +15,17 @@ class PanelMultiplier {
   PanelMultiplier(KernelBuilder& kernel, TileShape tile, const PanelProduct& product)
       : kernel_(kernel), tile_(tile), product_(product), tiles_(ceildiv(product.rows, tile.rows)) {}
 
+  /// The tiles that have a row more than the others come first.
   void build() {
-    kernel_.loop("tile", tiles_, [&](Index number) {
-      number_ = number;
-      const Index shorter = floordiv(product_.rows, tiles_);
-      const Index taller_tiles = mod(product_.rows, tiles_);
-      first_row_ = number * shorter + min(number, taller_tiles);
-      const std::set<int64_t> heights = possible_heights();
-      dispatch(shorter + min(max(taller_tiles - number, 0), 1), {heights.begin(), heights.end()});
+    const Index shorter = floordiv(product_.rows, tiles_);
+    const Index taller_tiles = mod(product_.rows, tiles_);
+    const std::set<int64_t> heights = possible_heights();
+    kernel_.loop("is_shorter", taller_tiles == 0 ? 1 : 2, [&](Index pass) {
+      const Index is_shorter = taller_tiles == 0 ? 1 : pass;
+      first_tile_ = is_shorter * taller_tiles;
+      tile_count_ = taller_tiles + is_shorter * (tiles_ - 2 * taller_tiles);
+      kernel_.when(less(Index(0), tile_count_),
+                   [&] { dispatch(shorter + 1 - is_shorter, {heights.begin(), heights.end()}); });
     });
   }
 
@@ -45,10 +48,18 @@ class PanelMultiplier {
   void dispatch(Index height, std::vector<int64_t> heights) {
     const int64_t tallest = heights.back();
     heights.pop_back();
-    if (heights.empty()) return multiply(tallest);
+    if (heights.empty()) return multiply_tiles(tallest);
     kernel_.when(
-        equal(height, Index(tallest)), [&] { multiply(tallest); },
+        equal(height, Index(tallest)), [&] { multiply_tiles(tallest); },
         [&] { dispatch(height, heights); });
+  }
+
+  void multiply_tiles(int64_t height) {
+    kernel_.loop("tile", tile_count_, [&](Index tile) {
+      number_ = first_tile_ + tile;
+      first_row_ = number_ * height + first_tile_;
+      multiply(height);
+    });
   }
 
   /// A short tile has too few sums to hide the latency of adding, so it keeps several sets of
@@ -88,6 +99,7 @@ class PanelMultiplier {
   void multiply(int64_t height) {
     const int64_t sets = sets_of_sums(height);
     const int64_t set_size = height * tile_.columns;
+
     const Buffer* sums = kernel_.allocate("sums", DType::kF32, Scope::kRegister, sets * set_size);
     const auto for_each_sum = [&](const std::function<void(Index, Index, Index)>& body) {
       kernel_.loop("row", height, LoopKind::kUnrolled, [&](Index row) {
@@ -122,7 +134,9 @@ class PanelMultiplier {
   TileShape tile_;
   const PanelProduct& product_;
   Index tiles_;
-  // The tile in hand.
+  // The tiles of one height, and the tile in hand.
+  Index first_tile_;
+  Index tile_count_;
   Index number_;
   Index first_row_;
 };
@@ -131,16 +145,21 @@ class PanelMultiplier {
 
 TileShape choose_tile(const Target& target, Index columns) {
   // Each step loads a row of b and broadcasts one element of a at a time.
-  const int64_t most_vectors = target.vector_registers / 8;
+  const std::vector<int64_t> widths_by_speed = target.vector_registers >= 32
+                                                   ? std::vector<int64_t>{4, 3, 2, 1}
+                                                   : std::vector<int64_t>{2, 3, 1};
   const int64_t needed = ceildiv(typical_value(columns), target.lanes).value();
-  int64_t vectors = most_vectors;
   const auto waste = [&](int64_t width) { return floor_modulo(-needed, width); };
-  for (int64_t width = most_vectors; columns.constant() && width >= 1; --width) {
-    const bool saves_much = (waste(vectors) - waste(width)) * 4 > needed;
-    if (saves_much) vectors = width;
+  int64_t vectors = widths_by_speed[0];
+  for (const int64_t width : widths_by_speed) {
+    const int64_t slowdown_parts = width >= 3 ? 12 : 4;
+    const bool saves_more = (waste(vectors) - waste(width)) * slowdown_parts > needed;
+    if (columns.constant() && saves_more) vectors = width;
   }
   // Eight independent sums keep two multiply-add units busy.
-  return {vectors == 1 ? 8 : 6, vectors * target.lanes};
+  // The C compiler spills sums unless a register is left over.
+  const int64_t rows_that_fit = (target.vector_registers - vectors - 2) / vectors;
+  return {std::min<int64_t>(vectors == 1 ? 8 : 6, rows_that_fit), vectors * target.lanes};
 }
 
 RowBlocks RowBlocks::even(Index total, int64_t most, int64_t unit) {
@@ -179,9 +198,13 @@ Index conflict_free_stride(Index floats) {
   return (floordiv(floats + kCacheLineFloats - 1, 2 * kCacheLineFloats) * 2 + 1) * kCacheLineFloats;
 }
 
+Expr is_scratch_stale() {
+  return intrinsic(DType::kBool, "SCRATCH_IS_STALE", {});
+}
+
 PreparedOnce::PreparedOnce(KernelBuilder& kernel)
-    : kernel_(&kernel), last_key_(kernel.allocate("prepared", DType::kI64, Scope::kRegister)) {
-  kernel.store(last_key_, 0, Index(-1));
+    : kernel_(&kernel), last_key_(kernel.allocate("prepared", DType::kI64, Scope::kScratch)) {
+  kernel.when(is_scratch_stale(), [&] { kernel.store(last_key_, 0, Index(-1)); });
 }
 
 void PreparedOnce::operator()(Index key, const KernelBuilder::Body& prepare) const {

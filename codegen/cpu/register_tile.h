@@ -6,6 +6,8 @@
 namespace tecc::cpu {
 
 inline constexpr int64_t kCacheLineFloats = 16;
+/// An epilogue of no more than a bias, a residual and a clip is worth a copy for each register.
+inline constexpr int64_t kMostInlinedEpilogueCost = 12;
 
 struct TileShape {
   int64_t rows;
@@ -59,7 +61,10 @@ int64_t largest_divisor(int64_t total, int64_t most);
 /// At least `floats`, in an odd number of cache lines: rows that far apart share no cache set.
 Index conflict_free_stride(Index floats);
 
-/// Runs `prepare` unless the thread's last task had the same `key`. A thread's tasks are
+/// Whether the thread's scratch is as another launch left it.
+Expr is_scratch_stale();
+
+/// Runs `prepare` unless the thread's last task had the same `key`. A thread's tasks are mostly
 /// consecutive, so what several need is mostly made once.
 class PreparedOnce {
  public:

@@ -91,6 +91,69 @@ Value interleave_phases(Builder& builder, Value phases, const Window& window, In
   return reshape(builder, transpose(builder, reshape(builder, phases, split), order), shape);
 }
 
+Value transpose_by_phases(Builder& builder, Value x, Value weights, const Window& window,
+                          const Shape& sizes) {
+  const Window plain = phase_window(window, trimmed(x.shape(), 2), sizes);
+  const Value phases = builder.add("conv", {x, phase_weights(builder, weights, window, plain)},
+                                   plain.attributes())[0];
+  Value y = interleave_phases(builder, phases, window, weights.dim(1));
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const Index skipped = (plain.span(axis) - 1 - plain.pads_before[axis]) * window.strides[axis];
+    y = slice(builder, y, axis + 2, window.pads_before[axis] - skipped, sizes[axis]);
+  }
+  return y;
+}
+
+/// A pointwise convolution gives each input's part in each tap, and each output adds up the parts
+/// that land on it. Only for windows without dilation.
+Value transpose_by_parts(Builder& builder, Value x, Value weights, const Window& window,
+                         const Shape& sizes) {
+  const Index inputs = floordiv(weights.dim(0), window.groups);
+  const Index filters = weights.dim(1);
+  const Index taps = product(window.taps);
+  const Indices ones(window.rank(), 1);
+  const Indices zeros(window.rank(), 0);
+  const Value grouped = reshape(builder, weights, {window.groups, inputs, filters, taps});
+  const Value by_tap = reshape(builder, transpose(builder, grouped, {0, 3, 2, 1}),
+                               concatenated({window.groups * taps * filters, inputs}, ones));
+  const ConvGeometry pointwise{ones, ones, zeros, zeros, window.groups};
+  const Value parts = builder.add("conv", {x, by_tap}, pointwise.attributes())[0];
+
+  const TensorType type{x.dtype(), concatenated({x.dim(0), window.groups * filters}, sizes)};
+  return compute(builder, type, [&](const Indices& at, const Reader& read) {
+    Indices steps;
+    Indices tap;
+    Indices source;
+    for (int axis = 0; axis < window.rank(); ++axis) {
+      const Index stride = window.strides[axis];
+      const Index place = at[axis + 2] + window.pads_before[axis];
+      steps.push_back(Index::variable("step", ceildiv(window.taps[axis], stride)));
+      tap.push_back(mod(place, stride) + steps.back() * stride);
+      source.push_back(floordiv(place, stride) - steps.back());
+    }
+    const Index channel =
+        (floordiv(at[1], filters) * taps + linearize(tap, window.taps)) * filters +
+        mod(at[1], filters);
+    const Expr part = read(parts, concatenated({at[0], channel}, source));
+    const Expr lands = in_bounds(tap, window.taps) && in_bounds(source, trimmed(x.shape(), 2));
+    return sum(steps, if_then_else(lands, part, like(part, 0)));
+  });
+}
+
+/// Phases multiply by zeros around a small image, and where the stride does not divide the window.
+bool parts_are_cheaper(Value x, const Window& window, const Shape& sizes) {
+  // Storing a part and adding it up costs about as much as this many multiply-adds.
+  constexpr int64_t kCostOfPart = 24;
+  if (window.dilations != Indices(window.rank(), 1) || product(window.taps) == 0) return false;
+  const Shape image = trimmed(x.shape(), 2);
+  const Window plain = phase_window(window, image, sizes);
+  const Index inputs = floordiv(x.dim(1), window.groups);
+  const Index by_phases =
+      product(plain.places(image)) * product(window.strides) * product(plain.taps) * inputs;
+  const Index by_parts = product(image) * product(window.taps) * (inputs + kCostOfPart);
+  return typical_value(by_parts) < typical_value(by_phases);
+}
+
 Value import_conv_transpose(const OnnxOp& op) {
   const Value weights = op.input_of_rank(1, 3, kMostAxes);
   const Value given = op.input_of_rank(0, weights.rank());
@@ -98,15 +161,8 @@ Value import_conv_transpose(const OnnxOp& op) {
   const Shape image = trimmed(x.shape(), 2);
   Window window = Window::of(op, trimmed(weights.shape(), 2));
   const Shape sizes = fit_transposed(op, image, window);
-  const Window plain = phase_window(window, image, sizes);
-  const Value phases = op.builder().add("conv", {x, phase_weights(op, weights, window, plain)},
-                                        plain.attributes())[0];
-  Value y = interleave_phases(op, phases, window, weights.dim(1));
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    const Index skipped = (plain.span(axis) - 1 - plain.pads_before[axis]) * window.strides[axis];
-    y = slice(op, y, axis + 2, window.pads_before[axis] - skipped, sizes[axis]);
-  }
-  return add_channel_bias(op, y, 2);
+  const auto lower = parts_are_cheaper(x, window, sizes) ? transpose_by_parts : transpose_by_phases;
+  return add_channel_bias(op, lower(op, x, weights, window, sizes), 2);
 }
 
 Value import_col2im(const OnnxOp& op) {

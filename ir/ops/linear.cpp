@@ -37,30 +37,32 @@ OpDef matmul_op() {
   return {"matmul", infer, compute};
 }
 
-Types infer_conv(const Node& node) {
-  expect_operands(node, 2, 2);
-  const Value x = node.operands[0];
-  const Value w = node.operands[1];
-  const ConvGeometry geometry = ConvGeometry::of(node);
-  if (x.rank() < 3 || x.rank() != w.rank() || x.dtype() != w.dtype() ||
-      geometry.groups.value() < 1 || x.dim(1) != w.dim(1) * geometry.groups ||
+TensorType convolved(const TensorType& x, Value w, const ConvGeometry& geometry) {
+  const int rank = w.rank();
+  if (rank < 3 || rank != std::ssize(x.shape) || x.dtype != w.dtype() ||
+      geometry.groups.value() < 1 || x.shape[1] != w.dim(1) * geometry.groups ||
       !is_multiple(w.dim(0), geometry.groups)) {
-    refuse("cannot convolve ", x.type(), " with ", w.type(), " in ", geometry.groups, " groups");
+    refuse("cannot convolve ", x, " with ", w.type(), " in ", geometry.groups, " groups");
   }
   for (const Indices& list :
        {geometry.strides, geometry.dilations, geometry.pads_before, geometry.pads_after}) {
-    if (list.size() + 2 != x.rank()) refuse(list, " needs one entry for each spatial axis");
+    if (list.size() + 2 != rank) refuse(list, " needs one entry for each spatial axis");
   }
-  Shape shape{x.dim(0), w.dim(0)};
-  for (int axis = 0; axis + 2 < x.rank(); ++axis) {
+  Shape shape{x.shape[0], w.dim(0)};
+  for (int axis = 0; axis + 2 < rank; ++axis) {
     if (geometry.strides[axis].value() < 1 || geometry.dilations[axis].value() < 1) {
       refuse("strides and dilations must be positive");
     }
-    const Index padded = x.dim(axis + 2) + geometry.pads_before[axis] + geometry.pads_after[axis];
+    const Index padded = x.shape[axis + 2] + geometry.pads_before[axis] + geometry.pads_after[axis];
     const Index window = (w.dim(axis + 2) - 1) * geometry.dilations[axis] + 1;
     shape.push_back(max(floordiv(padded - window, geometry.strides[axis]) + 1, 0));
   }
-  return {{x.dtype(), shape}};
+  return {x.dtype, shape};
+}
+
+Types infer_conv(const Node& node) {
+  expect_operands(node, 2, 2);
+  return {convolved(node.operands[0].type(), node.operands[1], ConvGeometry::of(node))};
 }
 
 /// conv(x[n, c, ...], w[f, c / groups, ...]) strides dilations pads_before pads_after groups
@@ -79,6 +81,54 @@ OpDef conv_op() {
                padded * node.in(1, concatenated({at[1], channel}, taps)));
   };
   return {"conv", infer_conv, compute};
+}
+
+Types infer_pointwise_depthwise(const Node& node) {
+  expect_operands(node, 3, SIZE_MAX);
+  const Value mixer = node.operands[1];
+  const ConvGeometry geometry = ConvGeometry::of(node);
+  const Indices ones(geometry.strides.size(), 1);
+  const Indices zeros(geometry.strides.size(), 0);
+  const TensorType middle = convolved(node.operands[0].type(), mixer, {ones, ones, zeros, zeros});
+  if (trimmed(mixer.shape(), 2) != ones) refuse(mixer.type(), " is not pointwise");
+  const TensorType result = convolved(middle, node.operands[2], geometry);
+  if (result.shape[1] != geometry.groups || middle.shape[1] != geometry.groups) {
+    refuse(node.operands[2].type(), " is not depthwise");
+  }
+  for (const Value extra : trimmed(node.operands, 3)) {
+    const bool fits = common_shape({middle.shape, extra.shape()}) == middle.shape;
+    if (!fits || product(extra.shape()) != extra.dim(1)) refuse(extra.type(), " is not by channel");
+  }
+  visit(node.attribute<Expr>("between"), [&](Expr part) {
+    if (part->kind == ExprKind::kOperand && part->number >= std::ssize(node.operands)) {
+      refuse("there is no operand ", part->number);
+    }
+  });
+  return {result};
+}
+
+/// pointwise_depthwise(x, mixer, w, extras...) between, and the attributes of a depthwise conv:
+/// conv(between(conv(x, mixer), extras...), w). In `between`, operand 0 is the first convolution's
+/// element. The extras have a value for each channel, or just one.
+OpDef pointwise_depthwise_op() {
+  const auto compute = [](const Node& node, const Indices& at) {
+    const Value x = node.operands[0];
+    const Indices taps = make_variables(trimmed(node.operands[2].shape(), 2), "tap");
+    const Indices position = ConvGeometry::of(node).input_position(trimmed(at, 2), taps);
+    const Index channel = Index::variable("c", x.dim(1));
+    const Expr mixed =
+        sum({channel}, node.in(0, concatenated({at[0], channel}, position)) *
+                           node.in(1, concatenated({at[1], channel}, Indices(taps.size(), 0))));
+    const Expr activated =
+        replace_operands(node.attribute<Expr>("between"), [&](int operand, const Indices&) {
+          if (operand == 0) return mixed;
+          return node.in(operand, broadcast_indices(at, node.operands[operand].shape()));
+        });
+    const Expr padded = if_then_else(in_bounds(position, trimmed(x.shape(), 2)), activated,
+                                     literal(activated.type(), 0));
+    return sum(taps, padded * node.in(2, concatenated({at[1], 0}, taps)));
+  };
+  return {"pointwise_depthwise", infer_pointwise_depthwise, compute};
 }
 
 Types infer_attention(const Node& node) {
@@ -152,7 +202,7 @@ Indices ConvGeometry::input_position(const Indices& output, const Indices& tap) 
 }
 
 std::vector<OpDef> linear_ops() {
-  return {matmul_op(), conv_op(), attention_op()};
+  return {matmul_op(), conv_op(), pointwise_depthwise_op(), attention_op()};
 }
 
 }  // namespace tecc

@@ -30,6 +30,15 @@ class Flattened(torch.nn.Module):  # type: ignore[misc]
         return self._call(self.model, *tensors)
 
 
+def redraw_weights(model: torch.nn.Module) -> None:
+    """The libraries start with zeros and tiny weights, which would hide whole branches."""
+    for name, weight in model.named_parameters():
+        if weight.ndim > 1:
+            weight.data.normal_(std=weight[0].numel() ** -0.5)
+        else:
+            weight.data.normal_(mean=float(name.endswith("weight")), std=0.2)
+
+
 def write_model(
     folder: Path,
     module: Flattened,

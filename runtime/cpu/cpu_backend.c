@@ -12,6 +12,8 @@
 
 /* Handing a share to another core, and moving its data there, costs around a microsecond. */
 static const int64_t kLeastCyclesPerShare = 5000;
+/* A piece that another thread takes over finds none of its data in that thread's cache. */
+static const int64_t kLeastCyclesPerPiece = 40000;
 static const size_t kHugePageBytes = (size_t)2 << 20;
 
 typedef struct host_buffer {
@@ -132,6 +134,15 @@ static int32_t share_count(const cpu_context* cpu, int64_t task_count, int64_t w
   return count > 1 ? (int32_t)count : 1;
 }
 
+static int32_t pieces_per_share(const tecc_job* job, int64_t work) {
+  int64_t count = job->task_count / job->share_count;
+  const int64_t worthwhile = work / job->share_count / kLeastCyclesPerPiece;
+  const bool overflowed = work < 0;
+  if (!overflowed && count > worthwhile) count = worthwhile;
+  if (count > TECC_MOST_PIECES) count = TECC_MOST_PIECES;
+  return count > 1 ? (int32_t)count : 1;
+}
+
 static int32_t assign_scratch(cpu_context* cpu, int64_t bytes, tecc_job* job) {
   const size_t padded = (size_t)bytes + TECC_SPARE_BYTES + TECC_ALIGNMENT - 1;
   job->scratch_stride = padded - padded % TECC_ALIGNMENT;
@@ -154,12 +165,13 @@ int32_t tecc_launch_cpu(tecc_call* call, size_t launch, tecc_cpu_kernel kernel,
                   .arguments = arguments,
                   .task_count = task_count,
                   .share_count = share_count(cpu, task_count, work)};
+  job.pieces_per_share = pieces_per_share(&job, work);
   TECC_TRY(assign_scratch(cpu, scratch_bytes, &job));
 
   const int64_t start = context->profiling ? tecc_now_ns() : 0;
   /* A busy pool means that other callers are using the cores, so running alone loses nothing. */
   if (job.share_count == 1 || !tecc_pool_try_run(cpu->pool, &job)) {
-    const tecc_share everything = {0, task_count, job.scratch};
+    const tecc_share everything = {.end = task_count, .scratch = job.scratch};
     kernel(&everything, arguments);
   }
   if (!context->profiling) return MODEL_OK;

@@ -1,6 +1,7 @@
 /* Share i of every job goes to thread i, so that a thread finds in its own cache the rows that it
- * wrote in the kernel before. The caller runs share 0, and then any share whose worker has not
- * begun: a worker that is asleep, or has no core, never holds a job up. */
+ * wrote in the kernel before. A thread runs the pieces of its share from the front, and then takes
+ * pieces from the back of other shares: one that is slow, asleep or has no core holds a job up by
+ * a piece at most. The caller is thread 0. */
 #define _GNU_SOURCE
 #include "runtime/cpu/pool.h"
 
@@ -27,6 +28,10 @@ static const int64_t kPollNs = 50000;
 static const int64_t kYieldNs = 1000000;
 static const int kPollsPerClockRead = 32;
 
+static const unsigned kOnePieceAtEnd = 1u << 16;
+/* Every look at another thread's share is a cache miss, so only the caller looks at all. */
+static const int32_t kMostNeighbours = 3;
+
 enum worker_state {
   kIdle,
   kPosted,
@@ -37,9 +42,8 @@ enum worker_state {
 
 typedef struct worker {
   alignas(LINE_PAIR) atomic_uint state;
-  tecc_cpu_kernel kernel;
-  const tecc_argument* arguments;
-  tecc_share share;
+  atomic_uint pieces; /* of its share, those not taken: the first, and above it the end */
+  tecc_job job;
   tecc_pool* pool;
   pthread_t thread;
 } worker;
@@ -57,7 +61,7 @@ struct tecc_pool {
   alignas(LINE_PAIR) atomic_uint sleepers;
   atomic_uint alarm; /* the word that workers sleep on */
 
-  worker workers[];
+  worker workers[]; /* the first stands for the caller */
 };
 
 /* ---- Waiting ---- */
@@ -118,6 +122,51 @@ static void await_share(worker* other) {
   while (atomic_load(&other->state) != kIdle) futex_wait(&other->state, kAwaited);
 }
 
+/* ---- Pieces ---- */
+
+/* Where part `index` starts when `total` is cut into `count` even parts. */
+static int64_t start_of_part(int64_t total, int64_t count, int64_t index) {
+  const int64_t extra = total % count;
+  return index * (total / count) + (index < extra ? index : extra);
+}
+
+/* Gives the number of a piece that is now the taker's alone, or -1 if none is left. */
+static int32_t take_piece(worker* owner, bool from_front) {
+  unsigned pieces = atomic_load_explicit(&owner->pieces, memory_order_relaxed);
+  for (;;) {
+    const unsigned first = pieces % kOnePieceAtEnd;
+    const unsigned end = pieces / kOnePieceAtEnd;
+    if (first == end) return -1;
+    const unsigned rest = from_front ? pieces + 1 : pieces - kOnePieceAtEnd;
+    if (atomic_compare_exchange_weak(&owner->pieces, &pieces, rest)) {
+      return (int32_t)(from_front ? first : end - 1);
+    }
+  }
+}
+
+/* Runs what is left of the thread's own share, and of the next `others`. */
+static void run_pieces(worker* self, int32_t others) {
+  const tecc_job* job = &self->job;
+  const int32_t index = (int32_t)(self - self->pool->workers);
+  tecc_share share = {.scratch = job->scratch + (size_t)index * job->scratch_stride};
+  for (int32_t step = 0; step <= others; ++step) {
+    const int32_t owner = (index + step) % job->share_count;
+    const int64_t first = start_of_part(job->task_count, job->share_count, owner);
+    const int64_t tasks = start_of_part(job->task_count, job->share_count, owner + 1) - first;
+    for (int32_t piece; (piece = take_piece(&self->pool->workers[owner], step == 0)) >= 0;) {
+      share.begin = first + start_of_part(tasks, job->pieces_per_share, piece);
+      share.end = first + start_of_part(tasks, job->pieces_per_share, piece + 1);
+      job->kernel(&share, job->arguments);
+      share.continues = true;
+    }
+  }
+}
+
+static int32_t neighbours_to_help(const tecc_job* job) {
+  if (job->pieces_per_share == 1) return 0;
+  return job->share_count > kMostNeighbours ? kMostNeighbours : job->share_count - 1;
+}
+
 /* ---- Workers ---- */
 
 static void* work(void* argument) {
@@ -129,7 +178,7 @@ static void* work(void* argument) {
     }
     unsigned state = kPosted;
     if (atomic_compare_exchange_strong(&self->state, &state, kRunning)) {
-      self->kernel(&self->share, self->arguments);
+      run_pieces(self, neighbours_to_help(&self->job));
       if (atomic_exchange(&self->state, kIdle) == kAwaited) futex_wake_all(&self->state);
     } else if (state == kStop) {
       return NULL;
@@ -149,7 +198,7 @@ static void start_workers(tecc_pool* pool) {
   }
   pthread_sigmask(SIG_BLOCK, &blocked, &previous);
   for (; pool->worker_count < pool->size - 1; ++pool->worker_count) {
-    worker* next = &pool->workers[pool->worker_count];
+    worker* next = &pool->workers[pool->worker_count + 1];
     if (pthread_create(&next->thread, NULL, work, next) != 0) break;
     pthread_setname_np(next->thread, "tecc-worker");
   }
@@ -158,8 +207,9 @@ static void start_workers(tecc_pool* pool) {
 }
 
 static void reset_to_no_workers(tecc_pool* pool) {
-  for (int32_t i = 0; i < pool->size - 1; ++i) {
+  for (int32_t i = 0; i < pool->size; ++i) {
     pool->workers[i].pool = pool;
+    atomic_store(&pool->workers[i].pieces, 0);
     atomic_store(&pool->workers[i].state, kIdle);
   }
   pool->started = false;
@@ -170,49 +220,35 @@ static void reset_to_no_workers(tecc_pool* pool) {
 
 static void stop_workers_unless_busy(tecc_pool* pool) {
   if (atomic_exchange(&pool->has_job, true)) return;
-  for (int32_t i = 0; i < pool->worker_count; ++i) atomic_store(&pool->workers[i].state, kStop);
+  for (int32_t i = 1; i <= pool->worker_count; ++i) atomic_store(&pool->workers[i].state, kStop);
   wake_sleepers(pool);
-  for (int32_t i = 0; i < pool->worker_count; ++i) pthread_join(pool->workers[i].thread, NULL);
+  for (int32_t i = 1; i <= pool->worker_count; ++i) pthread_join(pool->workers[i].thread, NULL);
   reset_to_no_workers(pool);
 }
 
 /* ---- Jobs ---- */
 
-static tecc_share share_of(const tecc_job* job, int32_t index) {
-  const int64_t each = job->task_count / job->share_count;
-  const int64_t extra = job->task_count % job->share_count;
-  const int64_t begin = index * each + (index < extra ? index : extra);
-  return (tecc_share){begin, begin + each + (index < extra),
-                      job->scratch + (size_t)index * job->scratch_stride};
-}
-
 bool tecc_pool_try_run(tecc_pool* pool, const tecc_job* job) {
   if (atomic_exchange_explicit(&pool->has_job, true, memory_order_acquire)) return false;
   if (!pool->started) start_workers(pool);
 
-  const int32_t helpers = job->share_count - 1;
-  for (int32_t i = 0; i < helpers; ++i) {
-    worker* helper = &pool->workers[i];
-    helper->kernel = job->kernel;
-    helper->arguments = job->arguments;
-    helper->share = share_of(job, i + 1);
-    atomic_store_explicit(&helper->state, kPosted, memory_order_release);
+  const unsigned all_pieces = (unsigned)job->pieces_per_share * kOnePieceAtEnd;
+  for (int32_t i = 0; i < job->share_count; ++i) {
+    worker* next = &pool->workers[i];
+    next->job = *job;
+    atomic_store_explicit(&next->pieces, all_pieces, memory_order_relaxed);
+    if (i > 0) atomic_store_explicit(&next->state, kPosted, memory_order_release);
   }
   wake_sleepers(pool);
 
-  const tecc_share own = share_of(job, 0);
-  job->kernel(&own, job->arguments);
-
-  for (int32_t i = 0; i < helpers; ++i) {
+  run_pieces(&pool->workers[0], job->share_count - 1);
+  for (int32_t i = 1; i < job->share_count; ++i) {
     worker* helper = &pool->workers[i];
     unsigned state = atomic_load_explicit(&helper->state, memory_order_relaxed);
-    if (state == kPosted && atomic_compare_exchange_strong(&helper->state, &state, kIdle)) {
-      tecc_share unclaimed = helper->share;
-      unclaimed.scratch = own.scratch;
-      job->kernel(&unclaimed, job->arguments);
-    }
+    const bool was_called_off =
+        state == kPosted && atomic_compare_exchange_strong(&helper->state, &state, kIdle);
+    if (!was_called_off) await_share(helper);
   }
-  for (int32_t i = 0; i < helpers; ++i) await_share(&pool->workers[i]);
   atomic_store_explicit(&pool->has_job, false, memory_order_release);
   return true;
 }
@@ -245,7 +281,7 @@ __attribute__((constructor)) static void watch_forks(void) {
 }
 
 static int32_t create_locked(int32_t size, tecc_pool** result) {
-  const size_t bytes = sizeof(tecc_pool) + (size_t)(size - 1) * sizeof(worker);
+  const size_t bytes = sizeof(tecc_pool) + (size_t)size * sizeof(worker);
   void* memory = NULL;
   if (posix_memalign(&memory, LINE_PAIR, bytes) != 0) {
     return tecc_out_of_host_memory(bytes, "the thread pool");

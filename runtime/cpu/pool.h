@@ -5,6 +5,8 @@
 
 #include "runtime/program.h"
 
+#define TECC_MOST_PIECES 64
+
 typedef struct tecc_pool tecc_pool;
 
 typedef struct tecc_job {
@@ -12,7 +14,9 @@ typedef struct tecc_job {
   const tecc_argument* arguments;
   int64_t task_count;
   int32_t share_count; /* at most the pool's size */
-  char* scratch;       /* share i gets scratch + i * scratch_stride */
+  int32_t
+      pieces_per_share; /* 1 to TECC_MOST_PIECES; a piece is what another thread can take over */
+  char* scratch;        /* thread i gets scratch + i * scratch_stride */
   size_t scratch_stride;
 } tecc_job;
 

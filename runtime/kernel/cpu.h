@@ -139,6 +139,9 @@ TECC_LANEWISE(atanh)
 TECC_LANEWISE_BINARY(pow)
 TECC_LANEWISE_BINARY(rem)
 
+/* In a kernel: whether its scratch is as another launch left it. */
+#define SCRATCH_IS_STALE() (!share->continues)
+
 /* Threads may raise faults at the same time, and any one of them is reported. */
 TECC_INLINE void raise_fault(int32_t* fault, int32_t code) {
   __atomic_store_n(fault, code, __ATOMIC_RELAXED);

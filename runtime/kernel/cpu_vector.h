@@ -97,6 +97,24 @@ TECC_INLINE void prefetch(const float* address) {
   __builtin_prefetch(address, 0, 2);
 }
 
+/* A function whose registers are allocated apart from its caller's. */
+#define TECC_APART static __attribute__((noinline))
+
+/* Stands before a loop that needs all vector registers. Without it, the compiler may keep an
+ * epilogue's constants in some and spill a sum, which halves the loop's speed. */
+TECC_INLINE void free_vector_registers(void) {
+#if defined(__x86_64__)
+  __asm__ volatile("" ::
+                       : "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8",
+                         "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
+#endif
+#if defined(TECC_AVX512)
+  __asm__ volatile("" ::
+                       : "xmm16", "xmm17", "xmm18", "xmm19", "xmm20", "xmm21", "xmm22", "xmm23",
+                         "xmm24", "xmm25", "xmm26", "xmm27", "xmm28", "xmm29", "xmm30", "xmm31");
+#endif
+}
+
 TECC_INLINE vf32 select_vf32(vbool condition, vf32 a, vf32 b) {
 #if defined(TECC_AVX2)
   return __builtin_ia32_blendvps256(b, a, (vf32)condition);

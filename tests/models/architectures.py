@@ -18,6 +18,7 @@ from models.pretrained.onnx_files import (
     Flattened,
     decode_step,
     decoder_signature,
+    redraw_weights,
     write_data_sets,
     write_model,
 )
@@ -228,16 +229,6 @@ def vocoder():
         lambda *shape: (torch.randn(*shape, 20),),
         [(2, 12), (1, 31)],
     )
-
-
-@torch.no_grad()
-def redraw_weights(model):
-    """The libraries start with zeros and tiny weights, which would hide whole branches."""
-    for name, weight in model.named_parameters():
-        if weight.ndim > 1:
-            weight.normal_(std=weight[0].numel() ** -0.5)
-        else:
-            weight.normal_(mean=float(name.endswith("weight")), std=0.2)
 
 
 def main(root, *cases):

@@ -1,5 +1,7 @@
 #include "tools/compile/pipeline.h"
 
+#include <algorithm>
+
 #include "codegen/files.h"
 #include "codegen/irregular/irregular.h"
 #include "codegen/progress.h"
@@ -12,6 +14,7 @@
 #include "passes/fusion.h"
 #include "passes/merge_products.h"
 #include "passes/narrow_storage.h"
+#include "passes/pair_convolutions.h"
 #include "passes/recognize_attention.h"
 #include "passes/rewrite_graph.h"
 #include "passes/simplify_products.h"
@@ -163,6 +166,10 @@ std::string compile(Graph graph, const CompileOptions& options, Cache& cache,
   graph =
       log.after("recognize_attention", recognize_attention(graph, options.fusion, is_supported));
   graph = log.after("merge_products", merge_products(graph, options.fusion));
+  // A plugin's convolution is meant to run, so the built-in pair must not take its place.
+  if (std::ranges::count(extensions.implementations, "conv", &Implementation::op) == 0) {
+    graph = log.after("pair_convolutions", pair_convolutions(graph, options.fusion, is_supported));
+  }
   graph = log.after("simplify_products", simplify_products(graph));
   graph = log.after("copy_results", copy_results(graph));
 

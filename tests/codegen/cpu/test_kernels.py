@@ -1,47 +1,9 @@
 """The cpu target's hand-built kernels against ONNX Runtime, at sizes that fill no tile."""
 
-import platform
-import re
-import shutil
-from pathlib import Path
-
 import numpy as np
 import pytest
-from onnx import numpy_helper
 
-from tests.harness import CompiledModel, parse_model, run
-
-RANDOM = np.random.default_rng(0)
-
-
-def normal(*shape):
-    return RANDOM.standard_normal(shape).astype(np.float32)
-
-
-def with_weights(text, **weights):
-    model = parse_model(text)
-    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in weights.items())
-    return model
-
-
-def architectures():
-    """Each vector width that this processor can run."""
-    if platform.machine() != "x86_64":
-        return ["native"]
-    flags = Path("/proc/cpuinfo").read_text().split()
-    needs = {"x86-64": "sse2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl"}
-    return [arch for arch, flag in needs.items() if flag in flags]
-
-
-@pytest.fixture(params=architectures())
-def compile_cpu(request, tmp_path):
-    return lambda model, *flags: CompiledModel(
-        model, tmp_path, "cpu", "--arch", request.param, *flags
-    )
-
-
-def implementations(compiled):
-    return {kernel["implementation"] for kernel in compiled.report["kernels"]}
+from tests.codegen.cpu.small_models import RANDOM, implementations, normal, with_weights
 
 
 def test_packed_product_serves_any_number_of_rows(compile_cpu):
@@ -71,7 +33,7 @@ def test_product_of_two_inputs_with_symbolic_sizes(compile_cpu):
         ((35, 20, 3, 5), "pads = [1, 2, 1, 2], strides = [2, 1]", "cpu.conv_gemm"),
         ((12, 5, 2, 3), "group = 4, dilations = [2, 3], pads = [0, 3, 1, 0]", "cpu.conv_gemm"),
         ((17, 20, 1, 1), "strides = [2, 2]", "cpu.conv_gemm"),
-        ((20, 1, 5, 3), "group = 20, pads = [2, 1, 0, 3], strides = [1, 2]", "cpu.depthwise"),
+        ((20, 1, 5, 3), "group = 20, pads = [2, 1, 0, 3], strides = [1, 2]", "cpu.direct_conv"),
     ],
 )
 def test_convolution_in_both_layouts(compile_cpu, weights, attributes, implementation):
@@ -121,34 +83,49 @@ def test_group_norm_with_channels_last(compile_cpu, groups):
     compile_cpu(model).check([normal(2, 3, 19, 31) + 2])
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 compiler")
-def test_every_instruction_set_compiles(tmp_path):
-    text = "g (float[m, 40] x) => (float[m, 70] y) { p = MatMul(x, w)  e = Erf(p)  y = Softmax(e) }"
-    model = with_weights(text, w=normal(40, 70))
-    compilers = [name for name in ("cc", "clang") if shutil.which(name)]
-    for compiler in compilers:
-        for arch in ("x86-64-v2", "x86-64-v3", "x86-64-v4"):
-            compiled = CompiledModel(model, tmp_path, "cpu", "--arch", arch, "--cc", compiler)
-            assert compiled.report["arch"] == [arch]
-            if arch in architectures():
-                compiled.check([normal(9, 40)])
+@pytest.mark.parametrize("guard", ["Identity(p)", "Where(is_nan, zero, p)"])
+def test_attention_over_several_blocks_of_keys(compile_cpu, guard):
+    """Scores rise from block to block, and some rows see no key in the first, the last or any."""
+    compiled = compile_cpu(f"""g (float[2, m, 12] q, float[2, 12, n] k, float[2, n, 9] v,
+                                  float[1, m, n] bias) => (float[2, m, 9] y) <float zero = {{0}}> {{
+        s = MatMul(q, k)  biased = Add(s, bias)  p = Softmax(biased)
+        is_nan = IsNaN(p)  weights = {guard}
+        y = MatMul(weights, v) }}""")
+    assert implementations(compiled) == {"cpu.attention"}
+
+    def call(m, n):
+        bias = np.tile(np.linspace(-200, 10, n, dtype=np.float32), (1, m, 1))
+        bias[0, 0::4, :500] = bias[0, 1::4, 300:] = bias[0, 2::4] = -np.inf
+        return [normal(2, m, 12), normal(2, 12, n), normal(2, n, 9), bias]
+
+    compiled.check(call(2, 901), call(53, 901), call(5, 768))
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 compiler")
-def test_sixteen_lane_kernels_are_right_on_any_processor(tmp_path):
-    """The emitted project is rebuilt without AVX-512, on the portable form of its vectors."""
-    text = """g (float[1, 19, h, w] x) => (float[1, 70, n] y) <int64[3] flat = {1, 70, -1}> {
-        a = Conv<pads = [1, 1, 1, 1]>(x, full)
-        b = Conv<group = 70>(a, each)
-        t = Reshape(b, flat)  u = Transpose<perm = [0, 2, 1]>(t)
-        s = MatMul(t, u)  p = Softmax(s)  y = MatMul(p, t) }"""
-    model = with_weights(text, full=normal(70, 19, 3, 3) / 50, each=normal(70, 1, 3, 3) / 3)
-    project = tmp_path / "project"
-    flags = ["--arch", "x86-64-v4", "--emit-source", project]
-    compiled = CompiledModel(model, tmp_path, "cpu", *flags)
-    assert {"cpu.winograd", "cpu.depthwise", "cpu.attention"} <= implementations(compiled)
-    for name, needs in {"Makefile": "-march=x86-64-v4", "host.c": r"avx512[\w,]+"}.items():
-        (project / name).write_text(re.sub(needs, "", (project / name).read_text()))
-    run("make", "-C", project, "model.so")
-    compiled.library = project / "model.so"
-    compiled.check([normal(1, 19, 9, 11)])
+@pytest.mark.parametrize("columns", [16, 48, 112])
+def test_shallow_product_with_a_residual(compile_cpu, columns):
+    text = f"""g (float[m, 24] x, float[m, {columns}] r) => (float[m, {columns}] y) {{
+        p = MatMul(x, w)  s = Add(p, r)  y = Relu(s) }}"""
+    compiled = compile_cpu(with_weights(text, w=normal(24, columns)))
+    compiled.check(*([normal(rows, 24), normal(rows, columns)] for rows in (1, 5, 26, 203)))
+
+
+def test_tied_embedding_is_stored_once(compile_cpu):
+    text = """g (int64[n] ids) => (float[n, 3001] logits) {
+        states = Gather(table, ids)  turned = Transpose(table)  logits = MatMul(states, turned) }"""
+    table = normal(3001, 430)
+    compiled = compile_cpu(with_weights(text, table=table))
+    assert compiled.library.stat().st_size < 1.1 * table.nbytes
+    compiled.check([np.array([0, 3000, -1, 1234, 15, 16])])
+
+
+def test_norm_after_strides_that_exceed_a_typical_length(compile_cpu, tmp_path):
+    """A typical count of frames must not be zero, or the norm would run across its rows."""
+    text = """g (float[b, 1, t] x) => (float[b, f, 32] y) {
+        frames = Conv<strides = [320]>(x, w)
+        rows = Transpose<perm = [0, 2, 1]>(frames)
+        y = LayerNormalization(rows, scale) }"""
+    model = with_weights(text, w=normal(32, 1, 400), scale=normal(32))
+    source = tmp_path / "source"
+    compiled = compile_cpu(model, "--emit-source", source)
+    assert not any("gathered" in file.read_text() for file in source.glob("kernels_*.c"))
+    compiled.check([normal(2, 1, 1700)])
