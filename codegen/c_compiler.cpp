@@ -75,6 +75,13 @@ void CCompiler::compile(const std::vector<Unit>& units, Cache& cache) const {
   });
 }
 
+void CCompiler::expect_family(const std::string& family) const {
+  const std::string machine = run_commands({{program_, "-dumpmachine"}}, folder_)[0];
+  if (machine.starts_with(family)) return;
+  refuse(program_, " builds for ", machine.substr(0, machine.find_first_of("-\n")),
+         ": give --cc a compiler for ", family, ", such as ", family, "-linux-gnu-gcc");
+}
+
 void CCompiler::run(const Command& arguments) const {
   run_commands({concatenated({program_}, arguments)}, folder_);
 }

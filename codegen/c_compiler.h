@@ -21,6 +21,8 @@ class CCompiler {
   /// Makes each unit's object, side by side. Those of C files come from the cache where they can.
   void compile(const std::vector<Unit>& units, Cache& cache) const;
   void run(const Command& arguments) const;
+  /// Refuses a compiler that builds for another family of processors, such as "aarch64".
+  void expect_family(const std::string& family) const;
 
  private:
   Command command_for(const Command& flags, const Command& arguments) const;

@@ -1,6 +1,9 @@
 #include "codegen/packager.h"
 
+#include <set>
+
 #include "codegen/c_compiler.h"
+#include "codegen/cpu/processor.h"
 #include "codegen/exports.h"
 #include "codegen/progress.h"
 #include "codegen/weights.h"
@@ -63,7 +66,27 @@ std::string write_makefile(const Recipe& recipe, Device device) {
   return code.text();
 }
 
-void build(Recipe recipe, const CCompiler& compiler, const fs::path& folder, Cache& cache) {
+/// What the library is linked with. The installed archive is for tecc's own processor, so for
+/// another one the runtime is built from its source.
+Command runtime_for(const Target& target, const CCompiler& compiler) {
+  if (!is_foreign(target)) {
+    return {"-Wl,-u,model_run", installation_root() / "lib/tecc/libtecc_runtime.a"};
+  }
+  compiler.expect_family(family_of(target));
+  const fs::path share = installation_root() / "share/tecc";
+  std::set<std::string> sources;
+  for (const char* folder : {"runtime", "runtime/cpu"}) {
+    for (const auto& entry : fs::directory_iterator(share / folder)) {
+      if (entry.path().extension() == ".c") sources.insert(entry.path());
+    }
+  }
+  const Command flags = concatenated(kCompileFlags, {"-O2", "-I", share});
+  return concatenated(flags, Command(sources.begin(), sources.end()));
+}
+
+void build(Recipe recipe, const Target& target, const CCompiler& compiler, const fs::path& folder,
+           Cache& cache) {
+  const Command runtime = runtime_for(target, compiler);
   for (Unit& unit : recipe.code) unit.flags = concatenated(kCompileFlags, unit.flags);
   compiler.compile(recipe.code, cache);
 
@@ -75,7 +98,6 @@ void build(Recipe recipe, const CCompiler& compiler, const fs::path& folder, Cac
   }
   if (!recipe.weights.empty()) fs::remove(folder / kWeightsFile);  // to spare the disk
   const Command objects = objects_of(concatenated(recipe.code, recipe.weights));
-  const Command runtime{"-Wl,-u,model_run", installation_root() / "lib/tecc/libtecc_runtime.a"};
   const Command inputs = concatenated(concatenated(objects, runtime), kLibraries);
   compiler.run(concatenated(concatenated(recipe.link_flags, {"-o", "model.so"}), inputs));
 }
@@ -145,7 +167,7 @@ StagedLibrary::StagedLibrary(const Program& program, const Backend& backend,
   }
   if (!options_.source_folder.empty()) export_sources(folder, options_.source_folder);
 
-  build(recipe, CCompiler(options_.c_compiler, folder), folder, cache);
+  build(recipe, backend.target(), CCompiler(options_.c_compiler, folder), folder, cache);
   if (options_.has_external_weights) fs::rename(folder / kWeightsFile, weight_file_of(path()));
 }
 

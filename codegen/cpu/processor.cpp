@@ -22,6 +22,14 @@ int64_t cache_size(int name, int64_t fallback) {
 
 }  // namespace
 
+std::string family_of(const Target& target) {
+  return target.archs.at(0) == "aarch64" ? "aarch64" : "x86_64";
+}
+
+bool is_foreign(const Target& target) {
+  return target.device == Device::kCpu && family_of(target) != family_of(cpu_target("native"));
+}
+
 Target cpu_target(const std::string& arch) {
   if (arch == "native") {
     Target target = cpu_target(native_arch());

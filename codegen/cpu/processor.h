@@ -7,4 +7,9 @@ namespace tecc {
 /// The target for `native`, `x86-64`, `x86-64-v2`, `-v3` or `-v4`, or `aarch64`.
 Target cpu_target(const std::string& arch);
 
+/// "x86_64" or "aarch64", as in the name of a C compiler's target.
+std::string family_of(const Target& target);
+/// Whether the target is a processor of another family than the one that tecc runs on.
+bool is_foreign(const Target& target);
+
 }  // namespace tecc

@@ -59,6 +59,15 @@ TEST_F(CpuBackend, SharesCoverEveryTaskForAnyThreadCount) {
   }
 }
 
+TEST_F(CpuBackend, PiecesThatThreadsTakeFromOneAnotherCoverEveryTask) {
+  for (const int32_t threads : {2, 5, 16}) {
+    const run::Context context = run::make_context(lookup_, {.threads = threads});
+    for (int64_t rows = 1000; rows < 60000; rows += 3001) {
+      ASSERT_TRUE(runs_right(lookup_, context.get(), rows)) << threads << " " << rows;
+    }
+  }
+}
+
 TEST_F(CpuBackend, ThreadsStartWhenNeededSleepWhenIdleAndEndAtShutdown) {
   ASSERT_TRUE(runs_right(lookup_, nullptr, 2));
   EXPECT_TRUE(workers_reach(""));
