@@ -5,7 +5,9 @@
 
 #include "frontend/coding.h"
 #include "frontend/proto/reader.h"
+#include "frontend/shape_limits.h"
 #include "frontend/translate.h"
+#include "ir/names.h"
 #include "ir/tensor_ops.h"
 
 namespace tecc {
@@ -93,7 +95,7 @@ class InputShapes {
 };
 
 Datum add_input(Builder& builder, const std::string& name, ElementType type, const Shape& shape) {
-  if (shape.size() > kMostAxes) refuse("a tensor may have at most ", kMostAxes, " axes");
+  check_rank(shape.size());
   const int bits = bits_of(type);
   if (bits >= 8) {
     return Datum::tensor(builder.add_parameter({type.dtype, shape}, name), type.coding);
@@ -118,8 +120,18 @@ Value as_output(Builder& builder, const Declaration& declared, const Datum& outp
   return bits_of(type) < 8 ? pack_codes(builder, output.value, bits_of(type)) : output.value;
 }
 
+/// The C API gives these names as C strings.
+void check_names(const std::vector<Declaration>& declarations) {
+  for (const Declaration& declared : declarations) {
+    if (declared.name.find('\0') == std::string::npos) continue;
+    refuse("the name ", c_string(declared.name), " of an input or output has a zero byte");
+  }
+}
+
 Graph import_model(const OnnxModel& model, const ImportOptions& options) {
   if (model.graph.outputs.empty()) refuse("the model has no outputs");
+  check_names(model.graph.inputs);
+  check_names(model.graph.outputs);
   refuse_unsupported_ops(model);
   Builder builder;
   Graph graph;

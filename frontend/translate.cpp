@@ -4,8 +4,10 @@
 #include <climits>
 #include <unordered_map>
 
+#include "frontend/fold_budget.h"
 #include "frontend/importers.h"
 #include "frontend/proto/schema.h"
+#include "frontend/shape_limits.h"
 
 namespace tecc {
 namespace {
@@ -66,10 +68,47 @@ std::map<std::string, ElementType> bind_types(const Schema* schema, const Data& 
   return bound;
 }
 
+std::string shortened(const std::string& text) {
+  constexpr size_t kLongest = 1000;
+  return text.size() <= kLongest ? text : text.substr(0, kLongest) + "...";
+}
+
+[[noreturn]] void refuse_size() {
+  refuse("the model expands to more than ", kMostNodes, " nodes");
+}
+
+[[noreturn]] void refuse_depth() {
+  refuse("functions and subgraphs are recursive, or nest more than ", kMostNesting, " deep");
+}
+
+/// Counts a graph's nodes with the model's functions expanded, which is far quicker than expanding.
+class NodeCounter {
+ public:
+  explicit NodeCounter(const OnnxModel& model) : model_(model) {}
+
+  int64_t count(const OnnxGraph& graph, int depth = 0) {
+    if (const auto known = counts_.find(&graph); known != counts_.end()) return known->second;
+    if (depth > kMostNesting) refuse_depth();
+    int64_t total = std::ssize(graph.nodes);
+    for (const OnnxNode& node : graph.nodes) {
+      for (const OnnxGraph* subgraph : subgraphs_of(node)) total += count(*subgraph, depth + 1);
+      if (const OnnxFunction* function = local_function(model_, node)) {
+        total += count(function->body, depth + 1);
+      }
+    }
+    return counts_[&graph] = std::min(total, kMostNodes + 1);
+  }
+
+ private:
+  const OnnxModel& model_;
+  std::map<const OnnxGraph*, int64_t> counts_;
+};
+
 struct Translation {
   Builder& builder;
   const OnnxModel& model;
   int64_t nodes_imported = 0;
+  FoldBudget fold_budget;
 };
 
 /// The names of one graph or one call of a function.
@@ -115,6 +154,7 @@ class NameScope final : public Surroundings {
     for (const auto& [name, tensor] : graph.initializers) {
       builder().set_origin({}, name);
       values_[name] = constant_datum(builder(), tensor);
+      translation_.fold_budget.credit(values_[name].value);
     }
     for (const OnnxNode& node : graph.nodes) import_node(node);
     Data outputs;
@@ -126,9 +166,7 @@ class NameScope final : public Surroundings {
   Builder& builder() const { return translation_.builder; }
 
   NameScope nested(const Call& call) const {
-    if (depth_ == kMostNesting) {
-      refuse("functions and subgraphs are recursive, or nest more than ", kMostNesting, " deep");
-    }
+    if (depth_ == kMostNesting) refuse_depth();
     NameScope inner(translation_, call);
     inner.depth_ = depth_ + 1;
     inner.trips_ = trips_;
@@ -152,13 +190,11 @@ class NameScope final : public Surroundings {
     Data inputs;
     const auto fail = [&](std::string_view reason) {
       if (!call_.nodes_are_visible) refuse(reason);
-      const std::string given = inputs.empty() ? "" : cat(" of ", join(inputs));
+      const std::string given = inputs.empty() ? "" : cat(" of ", shortened(join(inputs)));
       throw NodeError(cat("the node '", origin(), "' (", node.op, given, "): ", reason));
     };
     try {
-      if (++translation_.nodes_imported > kMostNodes) {
-        refuse("the model expands to more than ", kMostNodes, " nodes");
-      }
+      if (++translation_.nodes_imported > kMostNodes) refuse_size();
       for (const std::string& name : node.inputs) inputs.push_back(lookup(name));
       restore_origin();
       define_outputs(node, outputs_of(node, inputs));
@@ -175,8 +211,10 @@ class NameScope final : public Surroundings {
     for (size_t k = 0; k < node.outputs.size(); ++k) {
       if (node.outputs[k].empty()) continue;
       if (k >= outputs.size()) refuse("output ", k, " is not supported");
-      if (outputs[k].is_tensor() && outputs[k].value.rank() > kMostAxes) {
-        refuse("a tensor may have at most ", kMostAxes, " axes");
+      if (outputs[k].is_tensor()) {
+        check_shape(outputs[k].value.shape());
+        if (node.op == "Constant") translation_.fold_budget.credit(outputs[k].value);
+        translation_.fold_budget.charge(outputs[k].value);
       }
       values_[node.outputs[k]] = std::move(outputs[k]);
     }
@@ -281,6 +319,7 @@ void refuse_unsupported_ops(const OnnxModel& model) {
 }
 
 Data translate(Builder& builder, const OnnxModel& model, const Data& inputs) {
+  if (NodeCounter(model).count(model.graph) > kMostNodes) refuse_size();
   Translation translation{builder, model};
   const NameScope::Call main{&model.opsets};
   return NameScope(translation, main).import_graph(model.graph, inputs);

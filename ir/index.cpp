@@ -83,6 +83,20 @@ const Polynomial& intern_constant(int64_t constant) {
   refuse("a size or index does not fit in 64 bits");
 }
 
+size_t factor_count(Index index) {
+  size_t count = 0;
+  for (const Term& term : index.polynomial().terms) count += term.factors.size();
+  return count;
+}
+
+/// Products of sums grow exponentially. This is far beyond any index of a real tensor.
+void check_product_size(Index a, Index b) {
+  constexpr size_t kMostFactors = 100'000;
+  const size_t factors =
+      factor_count(a) * b.polynomial().terms.size() + factor_count(b) * a.polynomial().terms.size();
+  if (factors > kMostFactors) refuse("the formula of a size or index is too complex");
+}
+
 const Atom& leaf_of(Index index) {
   const Atom* atom = as_atom(index);
   if (atom == nullptr || !atom->is_leaf()) internal_error(index, " is no symbol or variable");
@@ -191,6 +205,7 @@ Index operator-(Index a, Index b) {
 Index operator*(Index a, Index b) {
   if (a.constant() == 1) return b;
   if (b.constant() == 1) return a;
+  check_product_size(a, b);
   std::vector<Term> terms;
   for (const Term& left : a.polynomial().terms) {
     for (const Term& right : b.polynomial().terms) {

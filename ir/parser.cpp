@@ -54,7 +54,7 @@ class ExprParser {
   Index term(bool is_negative) {
     Index value = is_negative ? -1 : 1;
     do {
-      value = value * factor();
+      value = value * in_.nested([&] { return factor(); });
     } while (in_.accept('*'));
     return value;
   }
@@ -164,6 +164,10 @@ class ExprParser {
   }
 
   Expr expr() {
+    return in_.nested([&] { return expr_by_kind(); });
+  }
+
+  Expr expr_by_kind() {
     if (in_.accept('$')) return labelled();
     const std::string name = in_.word("an expression");
     if (const auto type = dtype_named(name)) return of_type(*type);
@@ -261,7 +265,7 @@ class GraphParser {
     in_.list('(', ')', [&] { operands.push_back(use()); });
     const Attributes given = attributes();
     std::vector<Region> regions;
-    while (in_.accept_word("region")) regions.push_back(region());
+    while (in_.accept_word("region")) regions.push_back(in_.nested([&] { return region(); }));
     std::vector<std::string> origins;
     while (in_.accept_word("from")) origins.push_back(in_.quoted());
 

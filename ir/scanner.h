@@ -46,13 +46,25 @@ class Scanner {
     expect(close);
   }
 
+  /// Gives what `parse` gives. Each recursive rule goes through here, which bounds the stack.
+  template <typename Parse>
+  auto nested(const Parse& parse) {
+    if (++depth_ > kMostNesting) refuse("the text nests more than ", kMostNesting, " deep");
+    auto result = parse();
+    --depth_;
+    return result;
+  }
+
   [[noreturn]] void expected(std::string_view what);
   /// Such as "line 3, column 14".
   std::string location() const;
 
  private:
+  static constexpr int kMostNesting = 500;
+
   std::string_view text_;
   size_t place_ = 0;
+  int depth_ = 0;
 };
 
 }  // namespace tecc

@@ -1,6 +1,7 @@
 // Ops that make tensors from attributes and a few numbers.
 #include "frontend/ops/common.h"
 #include "frontend/ops/float_sizes.h"
+#include "frontend/shape_limits.h"
 
 namespace tecc {
 namespace {
@@ -23,6 +24,7 @@ Outputs import_constant(const OnnxOp& op) {
 }
 
 Datum import_constant_of_shape(const OnnxOp& op) {
+  check_shape_operand(op.input(0));
   const Shape shape = sizes_of(op, op.input(0), "shape");
   if (!op.has("value")) return Datum::tensor(zeros(op, DType::kF32, shape));
   const Datum value = constant_datum(op, op.tensor("value"));

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "frontend/ops/common.h"
+#include "frontend/shape_limits.h"
 
 namespace tecc {
 namespace {
@@ -79,6 +80,8 @@ Shape resolve_now(const OnnxOp& op, Value x, Shape shape) {
 Value import_reshape(const OnnxOp& op) {
   const Value x = op.input(0);
   const Integers listed = op.integers("shape");
+  check_rank(listed.size());
+  if (op.opset() >= 5) check_shape_operand(op.input(1));
   const Indices entries = op.opset() < 5 ? Indices(listed.begin(), listed.end())
                                          : integers_of(op, op.input(1), "shape");
   const bool depends_on_data = std::ranges::any_of(entries, is_from_data);
@@ -116,6 +119,7 @@ Value import_squeeze(const OnnxOp& op) {
 Value import_unsqueeze(const OnnxOp& op) {
   const Value x = op.input(0);
   const Integers given = axes_operand(op, 1);
+  check_rank(x.rank() + given.size());
   Axes axes = checked_axes(given, x.rank() + static_cast<int>(given.size()));
   std::ranges::sort(axes);
   Shape shape = x.shape();
@@ -132,6 +136,7 @@ Value import_transpose(const OnnxOp& op) {
 
 Value import_expand(const OnnxOp& op) {
   const Value x = op.input(0);
+  check_shape_operand(op.input(1));
   return broadcast_to(op, x, broadcast_shapes(op, x.shape(), sizes_of(op, op.input(1), "shape")));
 }
 

@@ -7,12 +7,18 @@
 #include <cstring>
 
 #include "frontend/files.h"
+#include "frontend/proto/nesting.h"
+#include "frontend/shape_limits.h"
 
 namespace tecc {
 namespace {
 
 // A few bytes of a sparse tensor can ask for any amount of memory.
 constexpr int64_t kMostDensifiedElements = int64_t{1} << 31;
+// Protobuf's parser stops at 100 messages, of which each subgraph takes three.
+constexpr int kMostSubgraphDepth = 30;
+// ONNX's text parser has no limit, and would overflow the stack.
+constexpr int kMostBracketDepth = 200;
 
 std::string canonical_domain(const std::string& domain) {
   return domain == "ai.onnx" ? "" : domain;
@@ -158,6 +164,7 @@ class ProtoReader {
     const auto type = find_element_type(proto.data_type());
     if (!type) return {proto.data_type()};
     try {
+      check_rank(proto.dims_size());
       const Tensor layout(type->dtype, {proto.dims().begin(), proto.dims().end()}, nullptr);
       const int bits = bits_of(*type);
       const auto data =
@@ -189,6 +196,7 @@ class ProtoReader {
   OnnxTensor densify(onnx::SparseTensorProto& proto) {
     const OnnxTensor values = tensor(*proto.mutable_values());
     const Tensor places = tensor(*proto.mutable_indices()).data;
+    check_rank(proto.dims_size());
     const Integers dims(proto.dims().begin(), proto.dims().end());
     const int64_t size = Tensor(values.data.dtype(), dims, nullptr).size();
     // A place is an address, or a row of coordinates.
@@ -198,7 +206,9 @@ class ProtoReader {
         places.size() != values.data.size() * std::ssize(extents)) {
       refuse(name, " has indices that do not match its values");
     }
-    if (size > kMostDensifiedElements) refuse(name, " is too large to store densely");
+    densified_elements_ += size;
+    if (densified_elements_ > kMostDensifiedElements)
+      refuse(name, " is too large to store densely");
     Tensor dense(values.data.dtype(), dims);
     for (int64_t k = 0, next = 0; k < values.data.size(); ++k) {
       int64_t address = 0;
@@ -214,26 +224,53 @@ class ProtoReader {
 
   ExternalData external_;
   int nodes_read_ = 0;
+  int64_t densified_elements_ = 0;
 };
 
-}  // namespace
-
-OnnxModel read_model(const std::string& path) {
+onnx::ModelProto parse_text(const std::string& text) {
+  if (text.find('\0') != std::string::npos) refuse("the model is not text, as it has a zero byte");
+  if (bracket_depth(text) > kMostBracketDepth) {
+    refuse("the model's brackets nest more than ", kMostBracketDepth, " deep");
+  }
   onnx::ModelProto proto;
-  if (!proto.ParseFromString(map_model_file(path).bytes)) {
+  try {
+    const auto status = onnx::OnnxParser::Parse(proto, text.c_str());
+    if (!status.IsOK()) refuse(status.ErrorMessage());
+  } catch (const std::logic_error&) {  // from std::stoll and its relatives
+    refuse("the model has a number that is malformed or out of range");
+  } catch (const std::runtime_error& error) {
+    refuse(error.what());
+  }
+  return proto;
+}
+
+onnx::ModelProto parse_binary(const std::string& path) {
+  const MappedBytes file = map_model_file(path);
+  onnx::ModelProto proto;
+  if (!proto.ParseFromString(file.bytes)) {
+    if (subgraph_depth(file.bytes) > kMostSubgraphDepth) {
+      refuse("the subgraphs of '", path, "' nest more than ", kMostSubgraphDepth, " deep");
+    }
     refuse("'", path, "' is truncated or corrupt, or is not an ONNX model");
   }
   if (!proto.has_graph()) {
     refuse("'", path, "' has no graph: it is truncated, or not an ONNX model");
   }
   if (proto.opset_import().empty()) refuse("'", path, "' names no opset: it may be truncated");
+  return proto;
+}
+
+}  // namespace
+
+OnnxModel read_model(const std::string& path) {
+  onnx::ModelProto proto = path.ends_with(".onnxtxt")
+                               ? parse_text(std::string(map_model_file(path).bytes))
+                               : parse_binary(path);
   return ProtoReader(path).model(proto);
 }
 
 OnnxModel read_model_text(const std::string& text) {
-  onnx::ModelProto proto;
-  const auto status = onnx::OnnxParser::Parse(proto, text.c_str());
-  if (!status.IsOK()) refuse(status.ErrorMessage());
+  onnx::ModelProto proto = parse_text(text);
   return ProtoReader().model(proto);
 }
 

@@ -10,6 +10,7 @@ class FunctionProto;
 
 namespace tecc {
 
+/// A file named *.onnxtxt is in ONNX's text syntax.
 OnnxModel read_model(const std::string& path);
 OnnxModel read_model_text(const std::string& text);
 

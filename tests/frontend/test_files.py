@@ -1,6 +1,7 @@
 """Model files and their external data, good and bad."""
 
 import json
+import os
 import pickle
 import struct
 import zipfile
@@ -42,7 +43,7 @@ def write_external(path, **entries):
 
 def assert_refused(path, cause):
     library = path.parent / "out.so"
-    done = run(tool("tecc-compile"), path, "--target", "cpu", "-o", library, status=1)
+    done = run(tool("tecc-compile"), path, "--target", "cpu", "-o", library, status=1, timeout=60)
     assert cause in done.stderr
     assert not library.exists()
 
@@ -62,6 +63,10 @@ def with_dims(*dims):
     return model.SerializeToString()
 
 
+def of_nodes(nodes):
+    return parse_model(f"m (float[3] x) => (float[3] y) {{ {nodes} }}").SerializeToString()
+
+
 @pytest.mark.parametrize(
     ("cause", "contents"),
     {
@@ -72,11 +77,36 @@ def with_dims(*dims):
         "is not an ONNX model": b"some notes\n",
         "'w': its shape [4] needs 16 bytes of data, but it has 12": with_dims(4),
         "no tensor can have the shape": with_dims(2**62, 2**62),
+        "the shape [-3]": with_dims(-3),
+        "a cycle at the node": of_nodes("a = Add(x, y)  y = Neg(a)"),
+        "a cycle at the node 'Add_0'": of_nodes("y = Add(x, y)"),
+        "defines the value 'absent'": of_nodes("y = Add(x, absent)"),
     }.items(),
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_file(tmp_path, cause, contents):
     assert_refused(write(tmp_path / "model.onnx", contents), cause)
+
+
+@pytest.mark.parametrize(
+    ("cause", "contents"),
+    {
+        "is empty": b"",
+        "Git LFS pointer": LFS_POINTER,
+        "is not text": adder().SerializeToString(),
+        "line: 1": b"m (float[3] x) => (float[3] y) { y = ",
+        "a number that is malformed or out of range": b"m (float[99999999999999999999] x) => () {}",
+    }.items(),
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_text_file(tmp_path, cause, contents):
+    assert_refused(write(tmp_path / "model.onnxtxt", contents), cause)
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "model.onnxtxt"])
+def test_a_pipe_is_not_waited_for(tmp_path, name):
+    os.mkfifo(tmp_path / name)
+    assert_refused(tmp_path / name, "not a regular file")
 
 
 def test_missing_file_and_folder(tmp_path):
@@ -114,6 +144,8 @@ def test_unaligned_external_data_in_a_subfolder(tmp_path):
         ({"location": "../outside.bin"}, "outside the model's folder"),
         ({"location": "{root}/outside.bin"}, "outside the model's folder"),
         ({"location": "link.bin"}, "outside the model's folder"),
+        ({"location": "linked/outside.bin"}, "outside the model's folder"),
+        ({"location": "."}, "not a regular file"),
         ({}, "no valid location"),
     ],
 )
@@ -122,6 +154,7 @@ def test_bad_external_data(tmp_path, entries, cause):
     write(folder / "w.bin", WEIGHTS.tobytes())
     write(folder / "pointer.bin", LFS_POINTER)
     (folder / "link.bin").symlink_to(write(tmp_path / "outside.bin", WEIGHTS.tobytes()))
+    (folder / "linked").symlink_to(tmp_path)
     entries = {key: str(value).format(root=tmp_path) for key, value in entries.items()}
     assert_refused(write_external(folder / "model.onnx", **entries), cause)
 

@@ -49,6 +49,20 @@ TEST(IrText, SaysWhereAndWhatIsWrong) {
   }
 }
 
+TEST(IrText, RefusesNestingThatWouldOverflowTheStack) {
+  const std::vector<std::pair<std::string, std::string>> starts_and_steps{
+      {"graph(%x: f32[", "min(1, "},
+      {"graph(%x: f32[", "i<"},
+      {"graph() { require() condition={", "neg("},
+      {"graph() { require() condition={", "$0="},
+      {"graph() {", " if() region() {"}};
+  for (const auto& [start, step] : starts_and_steps) {
+    const std::string text = start + join(std::vector(200'000, step), "");
+    EXPECT_THAT([&] { parse_graph(text); },
+                testing::ThrowsMessage<UserError>(testing::HasSubstr("nests more than")));
+  }
+}
+
 TEST(IrText, RefusesEveryTruncation) {
   const std::string_view text = kEverything;
   for (size_t size = 0; size <= text.rfind('}'); ++size) {
