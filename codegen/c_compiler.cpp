@@ -31,7 +31,11 @@ fs::path find_on_path(const std::string& program) {
 // The commands run in another folder, where a relative path would mean something else.
 CCompiler::CCompiler(const std::string& program, fs::path folder)
     : program_(program.find('/') == std::string::npos ? program : fs::absolute(program).string()),
-      folder_(std::move(folder)) {}
+      folder_(std::move(folder)) {
+  if (access(find_on_path(program_).c_str(), X_OK) != 0) {
+    refuse("there is no C compiler '", program, "': install gcc or clang, or name one with --cc");
+  }
+}
 
 Command CCompiler::command_for(const Command& flags, const Command& arguments) const {
   const Command start{program_, "-I", installation_root() / "share/tecc", "-pipe"};

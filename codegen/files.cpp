@@ -35,6 +35,24 @@ void write_file(const std::filesystem::path& path, const std::vector<std::string
   if (!file) refuse("cannot write ", path.string(), ": ", std::strerror(errno));
 }
 
+StagedFile::StagedFile(const std::filesystem::path& path, std::string contents)
+    : path_(path), contents_(std::move(contents)) {
+  namespace fs = std::filesystem;
+  if (fs::is_directory(path)) refuse(path.string(), " is a folder");
+  if (fs::is_symlink(path) || fs::is_other(path)) return;
+  const fs::path parent = fs::absolute(path).parent_path();
+  fs::create_directories(parent);
+  write_file(folder_.emplace(parent).path() / path.filename(), {contents_});
+}
+
+void StagedFile::install() const {
+  if (folder_) {
+    std::filesystem::rename(folder_->path() / path_.filename(), path_);
+  } else {
+    write_file(path_, {contents_});
+  }
+}
+
 std::filesystem::path installation_root() {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,19 @@ class TemporaryFolder {
 /// These refuse with the path and the system's reason.
 std::string read_file(const std::filesystem::path& path);
 void write_file(const std::filesystem::path& path, const std::vector<std::string_view>& pieces);
+
+/// A file's new contents, written beside it. Until `install`, the old file stays as it was.
+class StagedFile {
+ public:
+  StagedFile(const std::filesystem::path& path, std::string contents);
+
+  void install() const;
+
+ private:
+  std::filesystem::path path_;
+  std::string contents_;
+  std::optional<TemporaryFolder> folder_;  // none for a link or a device, such as /dev/stdout
+};
 
 /// The folder above the one that this program is in, which holds lib/ and share/.
 std::filesystem::path installation_root();

@@ -117,10 +117,20 @@ void check_is_free(const fs::path& from, const fs::path& to) {
 
 void export_sources(const fs::path& from, const fs::path& to) {
   check_is_free(from, to);
-  constexpr auto kOptions = fs::copy_options::recursive | fs::copy_options::overwrite_existing;
   fs::create_directories(to);
-  fs::copy(from, to, kOptions);
-  fs::copy(installation_root() / "share/tecc/runtime", to / "runtime", kOptions);
+  // Nothing is replaced until all of it has found room on the disk.
+  const TemporaryFolder scratch(to);
+  const fs::path& draft = scratch.path();
+  fs::copy(from, draft, fs::copy_options::recursive);
+  fs::copy(installation_root() / "share/tecc/runtime", draft / "runtime",
+           fs::copy_options::recursive);
+  const std::vector<fs::path> drafts{fs::recursive_directory_iterator(draft), {}};
+  for (const fs::path& path : drafts) {
+    if (fs::is_directory(path)) fs::create_directories(to / path.lexically_relative(draft));
+  }
+  for (const fs::path& path : drafts) {
+    if (!fs::is_directory(path)) fs::rename(path, to / path.lexically_relative(draft));
+  }
 }
 
 /// Refuses now what would make `install` stop halfway, or lose a file of the user's.

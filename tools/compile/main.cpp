@@ -1,12 +1,13 @@
 // tecc-compile: flags in, exit status out.
 #include <CLI/CLI.hpp>
 #include <chrono>
+#include <csignal>
 #include <format>
 #include <iostream>
 
 #include "codegen/cache.h"
-#include "codegen/files.h"
 #include "codegen/progress.h"
+#include "ir/printable.h"
 #include "tools/compile/config.h"
 #include "tools/compile/plugins.h"
 
@@ -113,8 +114,7 @@ void check_paths(const std::vector<Build>& builds, const fs::path& config) {
 
 Graph import_model(const Build& build) {
   const Progress progress("reading the model");
-  if (build.model.extension() != ".onnxtxt") return import_onnx(build.model, build.import);
-  return import_onnx_text(read_file(build.model), build.import);
+  return import_onnx(build.model, build.import);
 }
 
 std::string describe_effort(std::chrono::duration<double> time, const Cache& cache) {
@@ -150,15 +150,15 @@ int run(int argc, char** argv) {
   for (const Build& build : builds) {
     const auto start = std::chrono::steady_clock::now();
     Cache cache(build.cache_folder);
-    std::cout << compile(import_model(build), build.compile, cache, extensions);
+    std::cout << printable(compile(import_model(build), build.compile, cache, extensions));
     std::cout << describe_effort(std::chrono::steady_clock::now() - start, cache) << std::flush;
   }
   return kDone;
 }
 
 int fail(ExitStatus status, std::string_view message) {
-  std::cerr << "tecc-compile: " << (status == kBug ? "internal error: " : "error: ") << message
-            << '\n';
+  std::cerr << "tecc-compile: " << (status == kBug ? "internal error: " : "error: ")
+            << printable(message) << '\n';
   return status;
 }
 
@@ -166,6 +166,7 @@ int fail(ExitStatus status, std::string_view message) {
 }  // namespace tecc
 
 int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // so that a write over the limit fails, and is cleaned up after
   try {
     return tecc::run(argc, argv);
   } catch (const tecc::UserError& error) {

@@ -1,6 +1,7 @@
 #include "tools/compile/pipeline.h"
 
 #include <algorithm>
+#include <list>
 
 #include "codegen/files.h"
 #include "codegen/irregular/irregular.h"
@@ -55,11 +56,6 @@ class StageLog {
   std::filesystem::path folder_;
   int count_ = 0;
 };
-
-void write_output(const std::filesystem::path& path, const std::string& text) {
-  std::filesystem::create_directories(std::filesystem::absolute(path).parent_path());
-  write_file(path, {text});
-}
 
 struct Lowered {
   FusedGraph fused;
@@ -181,14 +177,16 @@ std::string compile(Graph graph, const CompileOptions& options, Cache& cache,
   log.after("build_kernels", program.kernels);
 
   const DeviceCode device_code = lowering.generate(program);
+  std::list<StagedFile> side_files;
   if (!options.report.empty()) {
-    write_output(options.report, write_report(program, *backend, device_code));
+    side_files.emplace_back(options.report, write_report(program, *backend, device_code));
   }
   if (!options.picture.empty()) {
-    write_output(options.picture, draw_fused_graph(lowered.fused, program));
+    side_files.emplace_back(options.picture, draw_fused_graph(lowered.fused, program));
   }
   const StagedLibrary library(program, *backend, device_code, options.package, cache);
   library.install();
+  for (const StagedFile& file : side_files) file.install();
   const std::string explanation =
       options.explains_fusion ? explain_fusion(lowered.fused, program) : "";
   return tuning_notes + lowered.notes + explanation + summarize(program, *backend, options.package);

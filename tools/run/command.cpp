@@ -3,6 +3,7 @@
 #include <format>
 #include <iostream>
 
+#include "ir/printable.h"
 #include "tools/run/compare.h"
 #include "tools/run/npy.h"
 #include "tools/run/profile.h"
@@ -27,7 +28,7 @@ void print_infos(std::string_view role, TensorInfos infos) {
         dims.push_back(cat(dim.name, '=', dim.min, ':', dim.max));
       }
     }
-    std::cout << cat(role, ' ', info.name, ": ", info.type_name, dims, '\n');
+    std::cout << cat(role, ' ', printable(info.name), ": ", info.type_name, printable(cat(dims)), '\n');
   }
 }
 
@@ -54,7 +55,7 @@ std::vector<Tensor> gather_inputs(const Command& command, TensorInfos infos) {
   const SomeTensors given = read_tensors(command.inputs, infos, "input");
   std::vector<Tensor> inputs = complete_inputs(given, infos, command.sizes, command.seed);
   for (size_t i = 0; i < infos.size(); ++i) {
-    std::cout << cat("input  ", infos[i].name, inputs[i].dims(),
+    std::cout << cat("input  ", printable(infos[i].name), inputs[i].dims(),
                      given[i] ? "" : cat(": random, seed ", command.seed), '\n');
   }
   return inputs;
@@ -72,7 +73,7 @@ bool report_outputs(const Command& command, const model_signature& model,
       remark = cat(verdict.matches ? "matches, " : "DIFFERS: ", verdict.detail);
       all_match &= verdict.matches;
     }
-    std::cout << cat("output ", model.outputs[i].name, outputs[i].dims(), ": ", remark, '\n');
+    std::cout << cat("output ", printable(model.outputs[i].name), outputs[i].dims(), ": ", remark, '\n');
   }
   return all_match;
 }

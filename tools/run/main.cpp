@@ -3,6 +3,7 @@
 #include <iostream>
 #include <system_error>
 
+#include "ir/printable.h"
 #include "tecc/error.h"
 #include "tools/run/command.h"
 
@@ -104,7 +105,8 @@ int main(int argc, char** argv) {
 
   const auto report = [](ExitStatus status, std::string_view message) {
     std::cout.flush();
-    std::cerr << "tecc-run: " << (status == kBug ? "internal error: " : "") << message << '\n';
+    std::cerr << "tecc-run: " << (status == kBug ? "internal error: " : "")
+              << tecc::printable(message) << '\n';
     return status;
   };
   try {
