@@ -3,6 +3,7 @@
 import gc
 import json
 import pickle
+import shutil
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -179,6 +180,15 @@ def test_a_recompiled_library_is_not_taken_for_the_loaded_one(tmp_path):
 
 def test_a_symbol_prefix_is_found():
     assert compile_text(NEGATE, flags=["--symbol-prefix", "own_name"])(np.float32([1])) == -1
+
+
+def test_external_weights_are_found_and_a_missing_file_is_an_error(tmp_path):
+    text = "g (float[n, 2] x) => (float[n, 2] y) <float[2] w = {%d, 2}> { y = Mul(x, w) }"
+    library, flags = tmp_path / "model.so", ["--weights", "external"]
+    models = [compile_text(text % scale, library, flags=flags) for scale in (3, 4)]
+    assert [model(X[2:]).tolist() for model in models] == [[[15, 12]], [[20, 12]]]
+    with pytest.raises(tecc.RunError, match=r"moved\.weights"):
+        tecc.load(shutil.copy(library, tmp_path / "moved.so"))(X)
 
 
 @pytest.mark.parametrize("threads", [None, 2])
