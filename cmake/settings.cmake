@@ -21,6 +21,13 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
 if(TECC_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
+if(TECC_FUZZ)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_compile_options(${sanitizers} -fsanitize=fuzzer-no-link -gline-tables-only)
+  add_link_options(${sanitizers} -fuse-ld=lld)
+  # Unlike its gcc, conda's clang does not point programs at its C++ library.
+  list(TRANSFORM CMAKE_PREFIX_PATH APPEND /lib OUTPUT_VARIABLE CMAKE_BUILD_RPATH)
+endif()
 include_directories("${PROJECT_SOURCE_DIR}")
 
 find_package(CUDAToolkit QUIET)

@@ -4,9 +4,12 @@ find_package(nlohmann_json REQUIRED)
 add_library(tecc_model_library STATIC library.cpp)
 target_link_libraries(tecc_model_library PUBLIC tecc_ir ${CMAKE_DL_LIBS})
 
+add_library(tecc_npy STATIC npy.cpp)
+target_link_libraries(tecc_npy PUBLIC tecc_ir)
+
 # The tuner runs models too.
-add_library(tecc_model_runner STATIC abi_tensor.cpp compare.cpp npy.cpp runner.cpp tensors.cpp)
-target_link_libraries(tecc_model_runner PUBLIC tecc_model_library tecc_frontend)
+add_library(tecc_model_runner STATIC abi_tensor.cpp compare.cpp runner.cpp tensors.cpp)
+target_link_libraries(tecc_model_runner PUBLIC tecc_model_library tecc_npy tecc_frontend)
 
 add_executable(tecc-run ceilings.cpp command.cpp main.cpp profile.cpp)
 target_compile_definitions(tecc-run PRIVATE "TECC_VERSION=\"${PROJECT_VERSION}\"")

@@ -28,7 +28,8 @@ void print_infos(std::string_view role, TensorInfos infos) {
         dims.push_back(cat(dim.name, '=', dim.min, ':', dim.max));
       }
     }
-    std::cout << cat(role, ' ', printable(info.name), ": ", info.type_name, printable(cat(dims)), '\n');
+    std::cout << cat(role, ' ', printable(info.name), ": ", info.type_name, printable(cat(dims)),
+                     '\n');
   }
 }
 
@@ -73,7 +74,8 @@ bool report_outputs(const Command& command, const model_signature& model,
       remark = cat(verdict.matches ? "matches, " : "DIFFERS: ", verdict.detail);
       all_match &= verdict.matches;
     }
-    std::cout << cat("output ", printable(model.outputs[i].name), outputs[i].dims(), ": ", remark, '\n');
+    std::cout << cat("output ", printable(model.outputs[i].name), outputs[i].dims(), ": ", remark,
+                     '\n');
   }
   return all_match;
 }
