@@ -1,0 +1,34 @@
+"""The benchmark's harness, on a tiny model. No time is judged."""
+
+import sys
+
+import numpy as np
+import onnx
+
+from tests.harness import ROOT, parse_model, python_environment, run
+
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+def bench(tmp_path, expected, status=0):
+    data_set = tmp_path / "doubler/test_data_set_0"
+    data_set.mkdir(parents=True)
+    model = parse_model("g (float[n, 3] x) => (float[n, 3] y) { y = Add(x, x) }")
+    onnx.save(model, data_set.parent / "model.onnx")
+    onnx.save_tensor(onnx.numpy_helper.from_array(X), data_set / "input_0.pb")
+    onnx.save_tensor(onnx.numpy_helper.from_array(expected), data_set / "output_0.pb")
+    flags = ["--engines", "tecc,onnxruntime", "--threads", "1", "--rounds", "1"]
+    command = [sys.executable, "-m", "tools.bench", "--work", tmp_path, *flags, data_set.parent]
+    return run(*command, cwd=ROOT, env=python_environment(), status=status)
+
+
+def test_each_engine_gets_a_column(tmp_path):
+    lines = bench(tmp_path, 2 * X).stdout.splitlines()
+    header = lines.index("| ms, 1 thread | tecc | ONNX Runtime | Speed-up |")
+    name, own, peer, speedup = lines[header + 2].strip("| ").split(" | ")
+    assert name == "doubler"
+    np.testing.assert_allclose(float(speedup), float(peer) / float(own), rtol=0.02, atol=0.01)
+
+
+def test_a_wrong_answer_is_not_timed(tmp_path):
+    assert "tecc failed on doubler: output 0 is wrong" in bench(tmp_path, 3 * X, status=1).stderr

@@ -1,0 +1,84 @@
+"""One engine's turn, in a process of its own so that no other's threads or memory count.
+
+Usage: python -m tools.bench.worker compile ENGINE WORKLOAD FILE
+       python -m tools.bench.worker measure ENGINE WORKLOAD FILE THREADS
+"""
+
+import json
+import re
+import statistics
+import sys
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tools.bench.engines import ENGINES, Call, Engine
+from tools.bench.workload import Arrays, Workload
+
+TOLERANCE = 1e-3
+SECONDS = 0.7
+LEAST_CALLS = 7
+# An engine that takes this long in all is timed by fewer calls.
+PATIENCE_SECONDS = 4.0
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float
+    startup_seconds: float
+    """From loading the model to its first result."""
+    memory_bytes: int
+    """The most that the process held during the later calls, beyond what it held before loading."""
+
+
+def memory_bytes(kind: str) -> int:
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(re.findall(rf"^{kind}:\s*(\d+) kB", status, re.MULTILINE)[0])
+
+
+def check(outputs: Any, expected: Arrays) -> None:
+    for number, (output, wanted) in enumerate(zip(outputs, expected, strict=True)):
+        actual = np.asarray(output)
+        if actual.shape != wanted.shape:
+            sys.exit(f"output {number} has the shape {actual.shape}, not {wanted.shape}")
+        error = np.linalg.norm(actual.astype(np.float32) - wanted)
+        if not error <= TOLERANCE * np.linalg.norm(wanted):
+            sys.exit(f"output {number} is wrong")
+
+
+def median_seconds(call: Call, inputs: Arrays) -> float:
+    samples: list[float] = []
+    while sum(samples) < (PATIENCE_SECONDS if len(samples) < LEAST_CALLS else SECONDS):
+        start = time.perf_counter()
+        call(inputs)
+        samples.append(time.perf_counter() - start)
+    return statistics.median(samples)
+
+
+def measure(engine: Engine, workload: Workload, file: Path, threads: int) -> Measurement:
+    module, inputs = engine.import_module(), workload.inputs()
+    memory_before = memory_bytes("VmRSS")
+    start = time.perf_counter()
+    call = engine.load(module, file, threads)
+    call(inputs)
+    startup_seconds = time.perf_counter() - start
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    seconds = median_seconds(call, inputs)
+    memory = memory_bytes("VmHWM") - memory_before
+    check(call(inputs), workload.expected())
+    return Measurement(seconds, startup_seconds, memory)
+
+
+def main(action: str, name: str, folder: str, file: str, threads: str = "1") -> None:
+    engine, workload = ENGINES[name], Workload(Path(folder))
+    if action == "measure":
+        print(json.dumps(asdict(measure(engine, workload, Path(file), int(threads)))))
+    elif engine.compile:
+        engine.compile(workload, Path(file))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
