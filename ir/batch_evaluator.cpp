@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <unordered_map>
 #include <utility>
 
@@ -21,6 +22,30 @@ int64_t apply_atom(AtomKind kind, int64_t a, int64_t b) {
     case AtomKind::kMin: return std::min(a, b);
     case AtomKind::kMax: return std::max(a, b);
     default: return a == 1 ? b : a;
+  }
+}
+
+/// A factor of a dot product: for each point, where its numbers start and how far apart they are.
+struct Rows {
+  std::vector<const char*> starts;
+  std::vector<int64_t> strides;  // in bytes
+
+  float at(size_t point, int64_t step) const {
+    float value = 0;  // data that is mapped from a file need not be aligned
+    std::memcpy(&value, starts[point] + step * strides[point], sizeof value);
+    return value;
+  }
+};
+
+void add_products(const Rows& a, const Rows& b, int64_t length, Column& total) {
+  constexpr int64_t kStepsAtOnce = 8;  // so few that neighbouring points find their lines in cache
+  for (int64_t first = 0; first < length; first += kStepsAtOnce) {
+    const int64_t end = std::min(first + kStepsAtOnce, length);
+    for (size_t k = 0; k < total.size(); ++k) {
+      double sum = total[k].real;
+      for (int64_t step = first; step < end; ++step) sum += a.at(k, step) * b.at(k, step);
+      total[k].real = sum;
+    }
   }
 }
 
@@ -106,13 +131,15 @@ class BatchEvaluator {
     });
   }
 
+  Index address_read_by(Expr read) {
+    const auto [address, is_new] = addresses_.try_emplace(read.get());
+    if (is_new) address->second = linearize(read->indices, operands_.at(read->number).type().shape);
+    return address->second;
+  }
+
   void read_operand(Expr expr, const Mask& active, Column& result) {
     const Tensor& tensor = operands_.at(expr->number);
-    auto address = addresses_.find(expr.get());
-    if (address == addresses_.end()) {
-      address = addresses_.emplace(expr.get(), linearize(expr->indices, tensor.type().shape)).first;
-    }
-    result = evaluate_index(address->second);
+    result = evaluate_index(address_read_by(expr));
     for (size_t k = 0; k < width_; ++k) {
       if (result[k].integer >= 0 && result[k].integer < tensor.size()) continue;
       if (active[k] != 0) refuse(expr, " reads outside its operand of type ", tensor.type());
@@ -135,6 +162,69 @@ class BatchEvaluator {
     }
   }
 
+  const Tensor& operand_in_f32(int number) {
+    const Tensor& operand = operands_.at(number);
+    if (operand.dtype() == DType::kF32) return operand;
+    if (!widened_.contains(number)) {
+      const Indices axes = make_variables({operand.size()});
+      widened_[number] = evaluate_elements(DType::kF32, axes, operand_expr(0, DType::kF32, axes),
+                                           {operand.reshaped({operand.size()})});
+    }
+    return widened_[number];
+  }
+
+  /// If `factor` reads an operand at even steps of `variable`, which is 0 now. It may be padded.
+  std::optional<Rows> find_rows(Expr factor, Index variable, Mask active) {
+    if (factor->kind == ExprKind::kIf) {
+      const Expr condition = factor->operands[0];
+      if (factor->operands[2] != literal(DType::kF32, 0) || mentions(condition, variable)) {
+        return std::nullopt;
+      }
+      const Column& holds = evaluate(condition, active);
+      for (size_t k = 0; k < width_; ++k) active[k] = holds[k].integer != 0 ? active[k] : char{0};
+      factor = factor->operands[1];
+    }
+    if (factor->kind != ExprKind::kOperand) return std::nullopt;
+    const auto stride = stride_of(address_read_by(factor), variable).value_or(variable).constant();
+    if (!stride) return std::nullopt;
+
+    static const float kZero = 0;
+    constexpr int64_t kBytes = sizeof kZero;
+    Rows rows{std::vector(width_, reinterpret_cast<const char*>(&kZero)),
+              std::vector<int64_t>(width_)};
+    const Tensor& tensor = operand_in_f32(factor->number);
+    const Column& firsts = evaluate_index(address_read_by(factor));
+    const int64_t span = *stride * (variable.extent().value() - 1);
+    for (size_t k = 0; k < width_; ++k) {
+      if (active[k] == 0) continue;
+      const int64_t first = firsts[k].integer;
+      const bool is_inside =
+          first >= 0 && first < tensor.size() && first + span >= 0 && first + span < tensor.size();
+      if (!is_inside) return std::nullopt;
+      rows.starts[k] = tensor.data() + first * kBytes;
+      rows.strides[k] = *stride * kBytes;
+    }
+    return rows;
+  }
+
+  /// Nearly all of a model's arithmetic is such sums. They get a loop with no interpreting inside,
+  /// which gives the same bits.
+  bool add_dot_products(Expr reduction, const Mask& active, Column& total) {
+    const Expr term = reduction->operands[0];
+    const Index variable = reduction->indices.back();
+    const int64_t length = variable.extent().constant().value_or(0);
+    if (reduction->function != Fn::kAdd || term.type() != DType::kF32 || !is_call(term, Fn::kMul) ||
+        length == 0) {
+      return false;
+    }
+    std::ranges::fill(values_of(variable), Scalar{.integer = 0});
+    forget();
+    const std::optional<Rows> a = find_rows(term->operands[0], variable, active);
+    const std::optional<Rows> b = a ? find_rows(term->operands[1], variable, active) : a;
+    if (a && b) add_products(*a, *b, length, total);
+    return a && b;
+  }
+
   /// Floats accumulate in f64, so that the reference is nearer the truth than any kernel.
   void accumulate(Expr expr, size_t depth, const Mask& active, Column& total) {
     if (depth == expr->indices.size()) {
@@ -146,6 +236,7 @@ class BatchEvaluator {
       for (size_t k = 0; k < width_; ++k) total[k] = active[k] != 0 ? next[k] : total[k];
       return;
     }
+    if (depth + 1 == expr->indices.size() && add_dot_products(expr, active, total)) return;
     const Index variable = expr->indices[depth];
     const Column extents = evaluate_index(variable.extent());
     for (int64_t step = 0;; ++step) {
@@ -207,6 +298,7 @@ class BatchEvaluator {
   std::unordered_map<const void*, Entry> entries_;
   std::unordered_map<const ExprNode*, Index> addresses_;
   std::unordered_map<const ExprNode*, bool> narrows_mask_;
+  std::map<int, Tensor> widened_;
 };
 
 /// The coordinate on one axis of each address from `first` on.

@@ -29,7 +29,7 @@ Tensor stack(const TensorType& type, const Tensors& slices) {
 
 class Interpreter {
  public:
-  Tensors run_graph(const Graph& graph, const Tensors& inputs) {
+  Tensors run_graph(const Graph& graph, const Tensors& inputs, const NodeObserver& observe) {
     if (inputs.size() != graph.main.parameters.size()) refuse("wrong number of inputs");
     for (size_t k = 0; k < inputs.size(); ++k) {
       const TensorType& type = graph.main.parameters[k]->type;
@@ -41,7 +41,7 @@ class Interpreter {
         refuse("input ", k, " is ", given, " and not ", type);
       }
     }
-    return run_region(graph.main, inputs);
+    return run_region(graph.main, inputs, observe);
   }
 
  private:
@@ -51,12 +51,14 @@ class Interpreter {
     return tensors;
   }
 
-  Tensors run_region(const Region& region, const Tensors& arguments) {
+  Tensors run_region(const Region& region, const Tensors& arguments,
+                     const NodeObserver& observe = {}) {
     for (size_t k = 0; k < arguments.size(); ++k) {
       tensors_[Value(*region.parameters[k])] = arguments[k];
     }
     for (const auto& node : region.nodes) {
-      const Tensors results = run_node(*node, lookup(node->operands));
+      Tensors results = run_node(*node, lookup(node->operands));
+      if (observe) observe(*node, results, symbols_);
       for (size_t k = 0; k < results.size(); ++k) tensors_[node->result(k)] = results[k];
     }
     return lookup(region.results);
@@ -153,8 +155,8 @@ Tensor evaluate_view(const Node& node, const Tensor& source, const Substitution&
 
 }  // namespace
 
-Tensors evaluate(const Graph& graph, const Tensors& inputs) {
-  return Interpreter().run_graph(graph, inputs);
+Tensors evaluate(const Graph& graph, const Tensors& inputs, const NodeObserver& observe) {
+  return Interpreter().run_graph(graph, inputs, observe);
 }
 
 Tensors evaluate_node(const Node& node, const Tensors& operands, const Substitution& symbols) {

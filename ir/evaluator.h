@@ -5,8 +5,12 @@
 
 namespace tecc {
 
+/// Sees the results of each node of the main region, and may replace them.
+using NodeObserver = std::function<void(const Node&, std::vector<Tensor>&, const Substitution&)>;
+
 /// Throws a UserError where a compiled model would return an error.
-std::vector<Tensor> evaluate(const Graph& graph, const std::vector<Tensor>& inputs);
+std::vector<Tensor> evaluate(const Graph& graph, const std::vector<Tensor>& inputs,
+                             const NodeObserver& observe = {});
 
 /// The results of a node that has no regions. `symbols` gives each symbol a constant.
 std::vector<Tensor> evaluate_node(const Node& node, const std::vector<Tensor>& operands,

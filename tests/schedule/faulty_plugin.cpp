@@ -24,7 +24,7 @@ Expr compute(const Node& node, const Indices& at) {
   maybe_throw("compute");
   if (has_fault("free variable")) return node.in(0, {Index::variable("stray", 2)});
   if (has_fault("compute type")) return cast(DType::kF64, node.in(0, at));
-  return -node.in(0, at);
+  return has_fault("wrong meaning") ? node.in(0, at) : -node.in(0, at);
 }
 
 Value match_neg(Match& match) {

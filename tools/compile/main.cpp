@@ -22,6 +22,7 @@ constexpr const char* kExamples = R"(Examples:
   tecc-compile resnet50.onnx --target cuda -o model.so
   tecc-compile bert.onnx --target cpu --dim batch=1 --dim sequence=1:512 -o bert.so
   tecc-compile llama.onnx --target cuda --precision fp16 --weights external -o llama.so
+  tecc-compile model.onnx --target cpu --verify -o model.so
   tecc-compile --config build.yaml
 
 Exit status: 0 done, 1 the model, config or a plugin was refused, 2 bad usage, 70 a bug in tecc.)";

@@ -5,16 +5,11 @@
 
 #include "codegen/files.h"
 #include "codegen/irregular/irregular.h"
-#include "codegen/progress.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
 #include "passes/apply_patterns.h"
-#include "passes/assign_layouts.h"
-#include "passes/build_kernels.h"
 #include "passes/copy_results.h"
-#include "passes/fusion.h"
 #include "passes/merge_products.h"
-#include "passes/narrow_storage.h"
 #include "passes/pair_convolutions.h"
 #include "passes/recognize_attention.h"
 #include "passes/rewrite_graph.h"
@@ -57,81 +52,49 @@ class StageLog {
   int count_ = 0;
 };
 
-struct Lowered {
-  FusedGraph fused;
-  Program program;
-  std::string notes;
-};
+void write_output(const std::filesystem::path& path, const std::string& text) {
+  std::filesystem::create_directories(std::filesystem::absolute(path).parent_path());
+  write_file(path, {text});
+}
 
-/// From the final graph to kernels, which the tuner does once for each of its trials.
-struct Lowering {
-  const Graph& graph;
-  const Backend& backend;
-  const Registry& registry;
-  const CompileOptions& options;
-  Cache& cache;
+Contender build_trial(const Graph& graph, Lowering lowering, const Tuning& tuning,
+                      const std::filesystem::path& library) {
+  lowering.tuning = tuning;
+  const Program program = lowering.lower(graph).program;
+  lowering.build(program, library);
+  Contender contender{library};
+  for_each_launch(program.steps, [&](const Launch& launch) {
+    contender.labels.push_back(tuning_key(*launch.root, lowering.backend.target()));
+  });
+  return contender;
+}
 
-  Lowered lower(const Tuning& tuning) const {
-    const Progress progress("building kernels");
-    Lowered lowered;
-    Choices choices = choose_implementations(graph, registry, backend.target(), options.fusion);
-    for (const std::string& key :
-         apply_tuning(choices, tuning, registry, backend.target(), options.fusion)) {
-      lowered.notes += cat("the tuned choice is not on offer for ", key, "\n");
+Candidates list_candidates(const Graph& graph, const Lowering& lowering) {
+  const Target& target = lowering.backend.target();
+  Candidates by_key;
+  for_each_node(graph.main, [&](const Node& node) {
+    std::vector<Pick> picks;
+    for (const Choice& choice : list_choices(node, lowering.registry, target, lowering.fusion)) {
+      picks.push_back(pick_of(choice));
     }
-    lowered.fused = fuse(graph, choices, options.fusion);
-    assign_layouts(graph, lowered.fused);
-    narrow_storage(graph, backend.target().precision, lowered.fused);
-    lowered.program = build_kernels(
-        graph, lowered.fused,
-        [&](KernelBuilder& kernel, const Sweeps& sweeps) { backend.lower_sweeps(kernel, sweeps); });
-    lowered.program.isolates_tensors = options.isolates_tensors;
-    return lowered;
-  }
-
-  DeviceCode generate(const Program& program) const {
-    const Progress progress("generating code");
-    return backend.generate(program.kernels, cache);
-  }
-
-  Contender build_trial(const Tuning& tuning, const std::filesystem::path& library) const {
-    const Program program = lower(tuning).program;
-    const PackageOptions package{.library = library, .c_compiler = options.package.c_compiler};
-    StagedLibrary(program, backend, generate(program), package, cache).install();
-    Contender contender{library};
-    for_each_launch(program.steps, [&](const Launch& launch) {
-      contender.labels.push_back(tuning_key(*launch.root, backend.target()));
-    });
-    return contender;
-  }
-
-  Candidates candidates() const {
-    Candidates by_key;
-    for_each_node(graph.main, [&](const Node& node) {
-      std::vector<Pick> picks;
-      for (const Choice& choice : list_choices(node, registry, backend.target(), options.fusion)) {
-        picks.push_back(pick_of(choice));
-      }
-      if (picks.size() > 1) by_key.emplace(tuning_key(node, backend.target()), picks);
-    });
-    return by_key;
-  }
-};
+    if (picks.size() > 1) by_key.emplace(tuning_key(node, target), picks);
+  });
+  return by_key;
+}
 
 /// Reads the tuning file, and improves it if the user asked for that. Gives lines for the user.
-std::string find_tuning(const Lowering& lowering, Tuning& tuning) {
-  TuneOptions options = lowering.options.tune;
+std::string find_tuning(const Graph& graph, const CompileOptions& compile, Lowering& lowering) {
+  TuneOptions options = compile.tune;
   if (!options.measures) {
-    if (!options.file.empty()) tuning = read_tuning(options.file);
+    if (!options.file.empty()) lowering.tuning = read_tuning(options.file);
     return "";
   }
   if (options.file.empty()) {
-    options.file =
-        std::filesystem::path(lowering.options.package.library).replace_extension(".tuning.json");
+    options.file = std::filesystem::path(compile.package.library).replace_extension(".tuning.json");
   }
-  if (std::filesystem::exists(options.file)) tuning = read_tuning(options.file);
-  return tune(tuning, lowering.candidates(), std::bind_front(&Lowering::build_trial, &lowering),
-              options);
+  if (std::filesystem::exists(options.file)) lowering.tuning = read_tuning(options.file);
+  return tune(lowering.tuning, list_candidates(graph, lowering),
+              std::bind_front(build_trial, std::cref(graph), lowering), options);
 }
 
 }  // namespace
@@ -155,6 +118,7 @@ std::string compile(Graph graph, const CompileOptions& options, Cache& cache,
 
   StageLog log(options.ir_folder);
   graph = log.after("import", remove_dead_nodes(graph));
+  const Graph imported = options.verify.is_on ? graph : Graph();
   check_node_names(graph, options.fusion);
   if (!extensions.patterns.empty()) {
     graph = log.after("apply_patterns", apply_patterns(graph, extensions.patterns, options.fusion));
@@ -169,10 +133,14 @@ std::string compile(Graph graph, const CompileOptions& options, Cache& cache,
   graph = log.after("simplify_products", simplify_products(graph));
   graph = log.after("copy_results", copy_results(graph));
 
-  const Lowering lowering{graph, *backend, registry, options, cache};
-  Tuning tuning;
-  const std::string tuning_notes = find_tuning(lowering, tuning);
-  const Lowered lowered = lowering.lower(tuning);
+  Lowering lowering{.backend = *backend,
+                    .registry = registry,
+                    .cache = cache,
+                    .fusion = options.fusion,
+                    .isolates_tensors = options.isolates_tensors,
+                    .c_compiler = options.package.c_compiler};
+  const std::string tuning_notes = find_tuning(graph, options, lowering);
+  const Lowered lowered = lowering.lower(graph);
   const Program& program = lowered.program;
   log.after("build_kernels", program.kernels);
 
@@ -185,11 +153,16 @@ std::string compile(Graph graph, const CompileOptions& options, Cache& cache,
     side_files.emplace_back(options.picture, draw_fused_graph(lowered.fused, program));
   }
   const StagedLibrary library(program, *backend, device_code, options.package, cache);
+  const std::string verdict =
+      options.verify.is_on
+          ? verify_library({library.path(), imported, graph, lowering}, options.verify)
+          : "";
   library.install();
   for (const StagedFile& file : side_files) file.install();
   const std::string explanation =
       options.explains_fusion ? explain_fusion(lowered.fused, program) : "";
-  return tuning_notes + lowered.notes + explanation + summarize(program, *backend, options.package);
+  return tuning_notes + lowered.notes + explanation +
+         summarize(program, *backend, options.package) + verdict;
 }
 
 }  // namespace tecc

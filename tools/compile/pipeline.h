@@ -5,6 +5,7 @@
 #include "passes/fusion_options.h"
 #include "tecc/pattern.h"
 #include "tools/compile/tuner.h"
+#include "tools/compile/verify.h"
 
 namespace tecc {
 
@@ -16,6 +17,7 @@ struct CompileOptions {
   FusionOptions fusion;
   PackageOptions package;
   TuneOptions tune;
+  VerifyOptions verify;
   /// Those that are empty are not written.
   std::filesystem::path ir_folder;
   std::filesystem::path report;

@@ -36,6 +36,15 @@ int64_t to_size(const std::string& text) {
   return size;
 }
 
+double to_tolerance(const std::string& text) {
+  double number = -1;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, number).ptr != end || !(number >= 0)) {
+    refuse("'", text, "' is no number of 0 or more");
+  }
+  return number;
+}
+
 std::vector<int64_t> to_sizes(const std::string& text, char separator) {
   std::vector<int64_t> sizes;
   if (text.empty()) return sizes;
@@ -174,6 +183,16 @@ const std::vector<Setting>& all_settings() {
        [](B build, E entry) { build.compile.tune.budget_seconds = to_size(entry.text); }},
       {"tune-dim", Form::kByName, "NAME=8", "The size of a named dimension to tune at",
        [](B build, E entry) { build.compile.tune.sizes[entry.name] = to_size(entry.text); }},
+      {"verify", Form::kSwitch, "",
+       "Compares the library with the reference evaluator, and names the first node that differs",
+       [](B build, E entry) { build.compile.verify.is_on = entry.text == "true"; }},
+      {"verify-dim", Form::kByName, "NAME=8", "The size of a named dimension to verify at",
+       [](B build, E entry) { build.compile.verify.sizes[entry.name] = to_size(entry.text); }},
+      {"verify-input", Form::kByName, "NAME=FILE", "An input, as .npy or .pb; the rest are random",
+       [](B build, E entry) { build.compile.verify.inputs[entry.name] = to_path(entry); }},
+      {"verify-tolerance", Form::kOne, "X",
+       "The relative L2 error allowed; by default by precision",
+       [](B build, E entry) { build.compile.verify.tolerance = to_tolerance(entry.text); }},
       {"explain-fusion", Form::kSwitch, "", "Says why neighbouring kernels stayed apart",
        [](B build, E entry) { build.compile.explains_fusion = entry.text == "true"; }},
       {"isolate-tensors", Form::kSwitch, "",

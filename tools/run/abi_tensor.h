@@ -19,6 +19,7 @@ class InputTensor {
 
   // Valid while this object is.
   model_tensor view() const;
+  const Tensor& storage() const { return storage_; }
 
  private:
   Tensor values_;

@@ -50,7 +50,7 @@ Verdict compare_floats(const Tensor& actual, const Tensor& expected, double tole
   if (error == 0) return {true, "exactly"};
   const double relative = error / scale;
   const std::string summary = std::format("relative error {:.2g}", relative);
-  if (relative <= tolerance) return {true, summary};
+  if (relative <= tolerance) return {true, summary, relative};
   return {false, std::format("{}, over {:g}; worst {}", summary, tolerance,
                              difference_at(actual, expected, worst))};
 }

@@ -11,6 +11,7 @@ std::string element_text(const Tensor& tensor, int64_t index);
 struct Verdict {
   bool matches;
   std::string detail;
+  double error = 0;  // relative, of floats that match
 };
 
 // Floats match within `tolerance` in relative L2 error. Integers, infinities and NaNs must be

@@ -71,7 +71,7 @@ void check_size_names(const std::map<std::string, int64_t>& sizes, TensorInfos i
   }
   for (const auto& [name, size] : sizes) {
     if (known.contains(name)) continue;
-    refuse("--dim: the inputs have no dimension '", name, "'; their named ones are ", known);
+    refuse("the inputs have no dimension '", name, "'; their named ones are ", known);
   }
 }
 

@@ -73,15 +73,18 @@ def many_layers(weights):
     return [x], [expected]
 
 
-def resident_bytes(process_id):
+def resident_bytes(process_id, parents_total=None):
     """Of a process and all its descendants, mapped files included."""
     folder = Path(f"/proc/{process_id}")
     try:
-        own = int((folder / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        total, resident = map(int, (folder / "statm").read_text().split()[:2])
         children = " ".join(path.read_text() for path in folder.glob("task/*/children"))
     except OSError:
         return 0
-    return own + sum(map(resident_bytes, children.split()))
+    if total == parents_total:
+        return 0  # until it starts its program, a spawned child shows its parent's memory
+    below = sum(resident_bytes(child, total) for child in children.split())
+    return resident * os.sysconf("SC_PAGE_SIZE") + below
 
 
 def compile_and_check(folder, calls, target, *flags):
