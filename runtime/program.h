@@ -116,7 +116,7 @@ typedef struct tecc_program {
   size_t fault_count;
   const char* const* faults;
   size_t workspace_count;
-  /* cuda only: each allocation has exactly the size of its tensor, so that an overrun shows. */
+  /* Each allocation has exactly the size of its tensor, so that an overrun shows. */
   int32_t isolates_tensors;
 
   const unsigned char* weights_begin;

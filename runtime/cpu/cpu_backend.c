@@ -37,13 +37,19 @@ static cpu_context* cpu_of(model_context* context) {
 }
 
 static int32_t reserve(host_buffer* buffer, size_t bytes, size_t kept_bytes, const char* purpose) {
-  if (buffer->data && bytes <= buffer->capacity) return MODEL_OK;
+  /* An empty buffer keeps its spare bytes, as a clamped index goes there. */
+  const bool exact = tecc_this_program.isolates_tensors && bytes > 0;
+  if (buffer->data && (exact ? bytes == buffer->capacity : bytes <= buffer->capacity)) {
+    return MODEL_OK;
+  }
+  const size_t capacity = exact ? bytes : tecc_grown_capacity(buffer->capacity, bytes);
   if (kept_bytes > buffer->capacity) kept_bytes = buffer->capacity;
+  if (kept_bytes > capacity) kept_bytes = capacity;
 
-  const size_t capacity = tecc_grown_capacity(buffer->capacity, bytes);
+  const size_t spare = exact ? 0 : TECC_SPARE_BYTES;
   const bool huge = capacity >= kHugePageBytes;
   void* data = NULL;
-  if (posix_memalign(&data, huge ? kHugePageBytes : TECC_ALIGNMENT, capacity + TECC_SPARE_BYTES)) {
+  if (posix_memalign(&data, huge ? kHugePageBytes : TECC_ALIGNMENT, capacity + spare)) {
     return tecc_out_of_host_memory(capacity, purpose);
   }
   /* Only a hint: huge pages spare strided kernels most of their TLB misses. */

@@ -32,7 +32,7 @@ add_dependencies(runtime_test runtime_test_programs)
 set_tests_properties(runtime_test PROPERTIES ENVIRONMENT "GTEST_FILTER=-Cuda*")
 
 add_executable(runtime_stress callers/stress.c)
-target_link_libraries(runtime_stress PRIVATE pthread dl)
+target_link_libraries(runtime_stress PRIVATE m pthread dl)
 set_target_properties(runtime_stress PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.harness import ModelError, launcher, run
-from tests.runtime.test_deployment import STRESS, THREE_THREADS, build_every_call
+from tests.runtime.test_deployment import build_every_call
 
 LOOKUP = """
 lookup (float[rows, 4] x, float[rows, 4] y, int64[count] indices)
@@ -36,10 +36,3 @@ def test_changing_shapes_and_a_bad_index(compile_model):
     with pytest.raises(ModelError) as failure:
         model.run(*lookup_inputs(3, [12]))
     assert failure.value.status == MODEL_BAD_DATA
-
-
-@pytest.mark.parametrize("target", ["cpu"])
-def test_threads_and_reloading(compile_model):
-    library = compile_model(LOOKUP).library
-    run(STRESS, "calls", 10_000, library, env=THREE_THREADS)
-    run(STRESS, "reload", 200, library, env=THREE_THREADS)

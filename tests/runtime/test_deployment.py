@@ -1,21 +1,19 @@
 """The runtime in a C program: linked by the user's compiler, under load, and under sanitizers."""
 
-import os
 import re
 import shutil
 
 import pytest
 
 from tests.harness import BUILD, ROOT, launcher, run
+from tests.runtime.recording import build_stress, record_lookups, sanitizing_compiler, stress
 
 HERE = ROOT / "tests/runtime"
 PROGRAMS = BUILD / "tests/programs"
-STRESS = BUILD / "tests/bin/runtime_stress"
 SHIPPED = BUILD / "share/tecc"
 LOOKUP_SOURCES = [HERE / "programs/lookup.c", HERE / "programs/cpu_launch.c"]
 LIBRARIES = ["-lm", "-lpthread", "-ldl"]
 STRICT = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Werror"]
-THREE_THREADS = {**os.environ, "TECC_NUM_THREADS": "3"}
 
 
 @pytest.fixture(params=["cc", "clang"])
@@ -69,37 +67,37 @@ def test_every_call_with_two_contexts(target, tmp_path):
     run(*launcher(target), build_every_call(tmp_path, PROGRAMS / f"lookup_{target}.so"))
 
 
-def test_two_models_under_load_keep_memory_flat(tmp_path):
+@pytest.fixture
+def lookups(tmp_path):
+    return record_lookups(tmp_path)
+
+
+def test_two_models_under_load_keep_memory_flat(lookups, tmp_path):
     first = PROGRAMS / "lookup_cpu.so"
     second = shutil.copy(first, tmp_path)
-    growth = int(run(STRESS, "calls", 10_000, first, second, env=THREE_THREADS).stdout)
+    growth, _ = stress("calls", 10_000, first, lookups, second, lookups)
     # More overlap than in the warm-up adds implicit contexts: at most 8, of under 10 KB each.
     assert growth < 80_000
 
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("calls", [400, pytest.param(10_000, marks=pytest.mark.full)])
-def test_a_cuda_model_and_a_cpu_model_share_a_process(calls):
-    libraries = [PROGRAMS / "lookup_cuda.so", PROGRAMS / "lookup_cpu.so"]
-    run(*launcher("cuda"), STRESS, "calls", calls, *libraries)
+def test_a_cuda_model_and_a_cpu_model_share_a_process(calls, lookups):
+    files = [PROGRAMS / "lookup_cuda.so", lookups, PROGRAMS / "lookup_cpu.so", lookups]
+    stress("calls", calls, *files, target="cuda")
 
 
-def test_reloading_leaks_no_memory_or_threads():
-    run(STRESS, "reload", 200, PROGRAMS / "lookup_cpu.so", env=THREE_THREADS)
+def test_reloading_leaks_no_memory_or_threads(lookups):
+    stress("reload", 200, PROGRAMS / "lookup_cpu.so", lookups)
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("threads", ["2", "5"])
+@pytest.mark.parametrize("threads", [2, 5])
 @pytest.mark.parametrize("sanitizer", ["thread", "address,undefined"])
-def test_sanitizers_find_nothing(sanitizer, threads, tmp_path):
-    # The build's own compiler is sure to have the sanitizers' libraries.
-    cache = (BUILD / "CMakeCache.txt").read_text()
-    compiler = re.search(r"^CMAKE_C_COMPILER:\w+=(.*)", cache, re.MULTILINE)[1]
-    flags = ["-O1", "-g", f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all"]
+def test_sanitizers_find_nothing(sanitizer, threads, lookups, tmp_path):
+    compiler, *flags = sanitizing_compiler(sanitizer)
     sources = [*ROOT.glob("runtime/*.c"), *ROOT.glob("runtime/cpu/*.c")]
-    library = link_model(compiler, tmp_path / "model.so", *flags, *sources)
-    stress = tmp_path / "stress"
-    run(compiler, *flags, "-I", ROOT, HERE / "callers/stress.c", "-o", stress, *LIBRARIES)
-    environment = {**os.environ, "TECC_NUM_THREADS": threads}
-    run(stress, "calls", 10_000, library, env=environment)
-    run(stress, "reload", 200, library, env=environment)
+    library = link_model(compiler, tmp_path / "model.so", "-O1", *flags, *sources)
+    program = build_stress(tmp_path, sanitizer)
+    stress("calls", 10_000, library, lookups, threads=threads, program=program)
+    stress("reload", 200, library, lookups, threads=threads, program=program)

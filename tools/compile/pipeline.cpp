@@ -52,11 +52,6 @@ class StageLog {
   int count_ = 0;
 };
 
-void write_output(const std::filesystem::path& path, const std::string& text) {
-  std::filesystem::create_directories(std::filesystem::absolute(path).parent_path());
-  write_file(path, {text});
-}
-
 Contender build_trial(const Graph& graph, Lowering lowering, const Tuning& tuning,
                       const std::filesystem::path& library) {
   lowering.tuning = tuning;

@@ -1,26 +1,9 @@
-/* One checked call of the lookup model, for the test programs in C. */
+/* One checked call of the lookup model. */
 #pragma once
 
-#include <stdio.h>
-#include <stdlib.h>
-
-#include "runtime/model_abi.h"
-
-#define REQUIRE(condition)                                                \
-  do {                                                                    \
-    if (!(condition)) {                                                   \
-      fprintf(stderr, "%s:%d: not %s\n", __FILE__, __LINE__, #condition); \
-      exit(1);                                                            \
-    }                                                                     \
-  } while (0)
+#include "tests/runtime/callers/model_calls.h"
 
 enum { kMostRows = 200, kPicks = 3 };
-
-typedef struct model_calls {
-  int32_t (*run)(model_context*, const model_tensor*, size_t, model_tensor*, size_t);
-  void (*tensor_free)(model_tensor*);
-  const char* (*last_error)(void);
-} model_calls;
 
 /* The library allocates `sum`, and `picked` is the caller's. */
 static inline void check_lookup(const model_calls* model, model_context* context, int64_t rows,

@@ -55,7 +55,7 @@ def test_a_bad_file_gets_a_status_and_its_cause(compile_model, target):
     assert len(weights_of(retrained).read_bytes()) == len(good)
 
     def refusal():
-        with pytest.raises(ModelError, match="model.weights") as failure:
+        with pytest.raises(ModelError, match=r"model\.weights") as failure:
             model.run(X)
         assert failure.value.status == MODEL_BAD_WEIGHTS
         return str(failure.value)

@@ -81,7 +81,8 @@ def test_a_wrong_plugin_is_named_and_the_old_library_stays(verify, tmp_path, mon
 
 def test_a_wrong_node_is_found_inside_a_fused_kernel(verify, wrong_erf, tmp_path):
     report = tmp_path / "report.json"
-    printed = verify(convolutions(), "--report", report, compiler=wrong_erf, status=1)
+    verify(convolutions(), "--report", report)
+    printed = verify(convolutions(), compiler=wrong_erf, status=1)
     assert re.search(r'"minus",\s+"bend",\s+"clip"', report.read_text())
     assert "the first node that differs is 'bend'" in printed
 
