@@ -80,7 +80,8 @@ def test_integer_division_by_zero_fails_and_by_minus_one_wraps(replay, name):
 
 def test_sizes_that_break_the_graph(replay):
     graph = """g (float[n] x, float[m] y, float[n] z) => (float[?, 2] pairs)
-      <int64[2] shape = {-1, 2}> { [sum] s = Add(x, y)  t = Add(s, z)  [pair] pairs = Reshape(t, shape) }"""
+      <int64[2] shape = {-1, 2}> {
+      [sum] s = Add(x, y)  t = Add(s, z)  [pair] pairs = Reshape(t, shape) }"""
 
     def ones(*sizes):
         return [np.ones(size, np.float32) for size in sizes]

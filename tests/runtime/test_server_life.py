@@ -1,6 +1,7 @@
 """A compiled model in a long-lived process: threads, reloading, forks and sanitizers."""
 
 import os
+import re
 
 import numpy as np
 import onnxruntime
@@ -104,7 +105,7 @@ def test_threads_that_share_a_core_do_not_burn_it_waiting(reader):
         pin = {"preexec_fn": lambda: os.sched_setaffinity(0, one_core)}
         return stress("serial", 900, *reader.files, threads=threads, **pin)[0]
 
-    # Processor time, which a busy machine leaves alone. Waiting by spinning costs hundreds of times.
+    # Processor time, which a busy machine leaves alone. A thread that spins would run it up.
     assert seconds(16) < 10 * seconds(1)
 
 
@@ -138,7 +139,10 @@ def test_sanitizers_find_nothing_in_the_generated_code(sanitizer, flags, tmp_pat
 @pytest.mark.full
 @pytest.mark.cuda
 @pytest.mark.parametrize("sanitizer", ["thread", "address,undefined"])
-def test_sanitizers_find_nothing_in_the_host_side_of_cuda(sanitizer, tmp_path):
+def test_sanitizers_find_nothing_in_the_host_side_of_cuda(sanitizer, tmp_path, monkeypatch):
+    # The simulator keeps a few bytes for each thread. Its report has what the library leaks in it.
+    (tmp_path / "suppressions").write_text("leak:libcuda.so\n")
+    monkeypatch.setenv("LSAN_OPTIONS", f"suppressions={tmp_path / 'suppressions'}")
     compiled = Reader(tmp_path, "cuda")
     files = [build_project(compiled.project, sanitizer), compiled.recording]
     program = build_stress(tmp_path, sanitizer)
@@ -150,10 +154,12 @@ def test_sanitizers_find_nothing_in_the_host_side_of_cuda(sanitizer, tmp_path):
 def test_isolation_shows_an_overrun_between_two_tensors(tmp_path):
     compiled = Reader(tmp_path, "cpu", "--isolate-tensors")
     host = compiled.project / "host.c"
-    shortened = "#define tecc_workspace(call, slot, bytes, ...) \\\n"
-    shortened += "  tecc_workspace(call, slot, (bytes) - 4 * (slot == 8), __VA_ARGS__)\n"
-    host.write_text(host.read_text().replace('host.h"\n', 'host.h"\n' + shortened, 1))
+    text = host.read_text()
+    weights = text.count("tecc_copy(")  # they get the first workspaces
+    shortened = "#define tecc_workspace(call, slot, bytes, ...) "
+    shortened += f"tecc_workspace(call, slot, (bytes) - 4 * (slot >= {weights}), __VA_ARGS__)\n"
+    host.write_text(text.replace('host.h"\n', 'host.h"\n' + shortened, 1))
     files = [build_project(compiled.project, "address"), compiled.recording]
     done = run(build_stress(tmp_path, "address"), "serial", 1, *files, status=1)
-    assert "heap-buffer-overflow" in done.stderr
+    assert re.search(r"ERROR: AddressSanitizer.*\nWRITE of size", done.stderr)
     assert "kernels_" in done.stderr

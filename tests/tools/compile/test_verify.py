@@ -132,7 +132,8 @@ def test_amplified_rounding_is_told_from_a_fault(verify):
 
 @pytest.mark.parametrize("target", ["cpu"])
 def test_sizes_are_found_that_the_model_takes(verify):
-    cached = """g (float[b, past] old, float[b, new] x, float[b, total] mask) => (float[b, total] y) {
+    cached = """g (float[b, past] old, float[b, new] x, float[b, total] mask)
+      => (float[b, b] y) {
       all = Concat<axis = 1>(old, x)  flipped = Transpose(all)  y = MatMul(mask, flipped) }"""
     assert "b=2, new=19, past=19, total=38" in verify(cached)
     halved = """g (float[1, 1, h, w] x) => (float[1, 4, ?, ?] y) {
