@@ -12,13 +12,12 @@ X = np.float32([1, -2])
 
 
 def nested_ifs(depth):
-    branch = "b () => (float[2] r) { r = Neg(x) }"
-    for _ in range(depth - 1):
-        branch = f"""b () => (float[2] r) {{
-          r = If<then_branch = {branch}, else_branch = e () => (float[2] s) {{ s = Abs(x) }}>(c) }}"""
-    return f"""<ir_version: 10, opset_import: ["" : 21]>
-      g (float[2] x, bool c) => (float[2] y) {{
-        y = If<then_branch = {branch}, else_branch = e () => (float[2] s) {{ s = Abs(x) }}>(c) }}"""
+    node = "Neg(x)"
+    for level in range(depth):
+        inner = f"inner () => (float[2] r{level}) {{ r{level} = {node} }}"
+        other = "other () => (float[2] s) { s = Abs(x) }"
+        node = f"If<then_branch = {inner}, else_branch = {other}>(c)"
+    return f"g (float[2] x, bool c) => (float[2] y) {{ y = {node} }}"
 
 
 def nested_functions(depth, calls=1):
@@ -58,7 +57,7 @@ def test_rank_from_a_long_shape(op, tmp_path):
 
 
 def test_nested_subgraphs(tmp_path):
-    (y,) = CompiledModel(onnx.parser.parse_model(nested_ifs(30)), tmp_path, "cpu").run(X, True)
+    (y,) = CompiledModel(nested_ifs(30), tmp_path, "cpu").run(X, True)
     np.testing.assert_array_equal(y, -X)
 
 
@@ -118,7 +117,8 @@ def test_functions_that_expand_without_end(tmp_path):
 )
 def test_a_huge_constant_is_computed_in_each_run_and_not_stored(nodes, tmp_path):
     graph = f"""g (int64[1] i) => (float[1] y)
-      <int64[1] size = {{1000000000000}}, float[1] one = {{1}}, int64 zero = {{0}}, int64 step = {{1}}>
+      <int64[1] size = {{1000000000000}}, float[1] one = {{1}},
+       int64 zero = {{0}}, int64 step = {{1}}>
       {{ {nodes}  y = Gather(big, i) }}"""
     assert CompiledModel(graph, tmp_path, "cpu").library.stat().st_size < 1 << 20
 

@@ -15,8 +15,8 @@ SOURCES = ["--emit-source", "project"]
 # Copies the folder $1 onto a disk with $2 free bytes, runs the command there, and copies it back.
 ON_A_SMALL_DISK = """
 folder=$1 free=$2; shift 2
-mkdir -p "$folder.disk" && mount -t tmpfs -o size=8m none "$folder.disk" && cd "$folder.disk" || exit 9
-cp -a "$folder" work && cd work || exit 9
+mkdir -p "$folder.disk" && mount -t tmpfs -o size=8m none "$folder.disk" || exit 9
+cp -a "$folder" "$folder.disk/work" && cd "$folder.disk/work" || exit 9
 cat /dev/zero > ../filler 2> /dev/null
 truncate -s "-$free" ../filler
 TMPDIR=$PWD "$@"
