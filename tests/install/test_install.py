@@ -1,11 +1,14 @@
 """An installed tecc, after it has been moved."""
 
+import os
+import re
 import shutil
+import sys
 import tarfile
 
 import pytest
 
-from tests.harness import BUILD, HAS_CUDA, ROOT, run
+from tests.harness import BUILD, HAS_CUDA, ROOT, python_environment, run
 from tests.install.user import (
     CMAKE,
     assert_builds_a_plugin_and_runs_a_model,
@@ -84,6 +87,20 @@ def test_a_model_is_a_cmake_target(prefix, tmp_path):
     run(CMAKE, "--install", build, "--prefix", tmp_path / "deployed")
     shutil.rmtree(build)
     assert run(tmp_path / "deployed/bin/app").stdout == "-9"
+
+
+def test_the_examples_of_getting_started(prefix, tmp_path):
+    page = (prefix / "share/doc/tecc/docs/getting-started.md").read_text()
+    blocks = dict(re.findall(r"^```(\w*)\n(.*?)^```", page, re.M | re.S))
+    for name, language in {"affine.onnxtxt": "", "main.c": "c", "CMakeLists.txt": "cmake"}.items():
+        (tmp_path / name).write_text(blocks[language])
+    commands = re.findall(r"^    ((?:tecc-|cc |cmake ).*)", page, re.M)
+    script = "\n".join(commands).replace("=PREFIX", f"='{prefix}'")
+    path = os.pathsep.join([str(prefix / "bin"), os.defpath, str(CMAKE.parent)])
+    done = run("sh", "-ec", script, cwd=tmp_path, env=os.environ | {"PATH": path})
+    assert done.stdout.splitlines().count("4 6") == 2
+    python = run(sys.executable, "-c", blocks["python"], cwd=tmp_path, env=python_environment())
+    assert python.stdout == "[[4. 6.]]\n"
 
 
 @pytest.mark.full

@@ -1,5 +1,6 @@
 """tecc.backend, driven by ONNX's own runner."""
 
+import random
 import re
 import sys
 from pathlib import Path
@@ -42,9 +43,9 @@ def test_a_sample_of_the_suite(target):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("part", range(8))
-def test_the_whole_suite(part):
-    names = [folder.name for folder in JUDGED][part::8]
+def test_a_wider_sample():
+    """tests/frontend/test_conformance.py has every case."""
+    names = [folder.name for folder in random.Random(0).sample(JUDGED, 120)]
     assert passes_in(run_cases("cpu", names)) == len(names)
 
 
