@@ -41,6 +41,8 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual const Target& target() const = 0;
+  /// cpu: plans for another machine's caches.
+  virtual void assume_caches(int64_t /*l1_bytes*/, int64_t /*l2_bytes*/) {}
   /// For people: what the library will run on.
   virtual std::string hardware() const = 0;
   virtual void register_implementations(Registry& registry) const = 0;

@@ -15,6 +15,10 @@ class CpuBackend : public Backend {
   explicit CpuBackend(Target target) : target_(std::move(target)) {}
 
   const Target& target() const override { return target_; }
+  void assume_caches(int64_t l1_bytes, int64_t l2_bytes) override {
+    target_.l1_bytes = l1_bytes;
+    target_.l2_bytes = l2_bytes;
+  }
   std::string hardware() const override { return target_.archs[0]; }
 
   void register_implementations(Registry& registry) const override {

@@ -77,19 +77,25 @@ Candidates list_candidates(const Graph& graph, const Lowering& lowering) {
   return by_key;
 }
 
-/// Reads the tuning file, and improves it if the user asked for that. Gives lines for the user.
-std::string find_tuning(const Graph& graph, const CompileOptions& compile, Lowering& lowering) {
+TuneOptions with_default_file(const CompileOptions& compile) {
   TuneOptions options = compile.tune;
-  if (!options.measures) {
-    if (!options.file.empty()) lowering.tuning = read_tuning(options.file);
-    return "";
-  }
-  if (options.file.empty()) {
+  if (options.measures && options.file.empty()) {
     options.file = std::filesystem::path(compile.package.library).replace_extension(".tuning.json");
   }
-  if (std::filesystem::exists(options.file)) lowering.tuning = read_tuning(options.file);
-  return tune(lowering.tuning, list_candidates(graph, lowering),
-              std::bind_front(build_trial, std::cref(graph), lowering), options);
+  return options;
+}
+
+/// Reads the tuning file if there is one, and has the backend plan for the caches that it names.
+TuningFile open_tuning(const TuneOptions& options, Backend& backend) {
+  const bool is_new = options.measures && !std::filesystem::exists(options.file);
+  TuningFile tuning = is_new || options.file.empty() ? TuningFile() : read_tuning(options.file);
+  const Target& target = backend.target();
+  if (target.device == Device::kCpu) {
+    const CacheSizes own{target.l1_bytes, target.l2_bytes};
+    const CacheSizes sizes = tuning.caches.emplace(target.archs[0], own).first->second;
+    backend.assume_caches(sizes.l1_bytes, sizes.l2_bytes);
+  }
+  return tuning;
 }
 
 }  // namespace
@@ -98,6 +104,8 @@ std::string compile(Graph graph, const CompileOptions& options, Cache& cache,
                     const Extensions& extensions) {
   const auto make_backend = options.device == Device::kCpu ? make_cpu_backend : make_cuda_backend;
   const std::unique_ptr<Backend> backend = make_backend(options.archs, options.precision);
+  const TuneOptions tune_options = with_default_file(options);
+  TuningFile tuning = open_tuning(tune_options, *backend);
   const Target& target = backend->target();
   for (const auto& [node, precision] : options.fusion.precisions) {
     make_backend(options.archs, precision);  // refuses one that the hardware lacks
@@ -134,7 +142,12 @@ std::string compile(Graph graph, const CompileOptions& options, Cache& cache,
                     .fusion = options.fusion,
                     .isolates_tensors = options.isolates_tensors,
                     .c_compiler = options.package.c_compiler};
-  const std::string tuning_notes = find_tuning(graph, options, lowering);
+  const std::string tuning_notes =
+      tune_options.measures
+          ? tune(tuning, list_candidates(graph, lowering),
+                 std::bind_front(build_trial, std::cref(graph), lowering), tune_options)
+          : "";
+  lowering.tuning = tuning.choices;
   const Lowered lowered = lowering.lower(graph);
   const Program& program = lowered.program;
   log.after("build_kernels", program.kernels);

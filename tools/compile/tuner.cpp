@@ -6,7 +6,6 @@
 
 #include "codegen/files.h"
 #include "codegen/progress.h"
-#include "tools/compile/tuning_file.h"
 
 namespace tecc {
 namespace {
@@ -16,10 +15,11 @@ constexpr double kClearWin = 0.97;
 
 class Tuner {
  public:
-  Tuner(Tuning& tuning, const Candidates& candidates, const TrialBuilder& build,
+  Tuner(TuningFile& tuning, const Candidates& candidates, const TrialBuilder& build,
         const TuneOptions& options)
-      : best_(tuning),
-        start_(tuning),
+      : file_(tuning),
+        best_(tuning.choices),
+        start_(tuning.choices),
         build_(build),
         options_(options),
         scratch_(std::filesystem::absolute(options.file).parent_path()) {
@@ -42,13 +42,13 @@ class Tuner {
     size_t round = 0;
     for (; round < rounds_ && std::chrono::steady_clock::now() < deadline; ++round) {
       run_round(round);
-      write_tuning(options_.file, best_);
+      write_tuning(options_.file, file_);
       progress.advance();
     }
     // What is faster alone can slow its neighbours, so the winners must also win together.
     const TrialResult together = best_ == start_ ? TrialResult{} : challenge(best_);
     if (!together.disagreement.empty() || together.total_ratio >= 1) best_ = start_;
-    write_tuning(options_.file, best_);
+    write_tuning(options_.file, file_);
     const size_t changed = best_ == start_ ? 0 : best_ratios_.size();
     const auto percent = changed == 0 ? 0 : std::lround(100 * (1 - together.total_ratio));
     return cat(warnings_, options_.file.string(), ": ", round, " of ", rounds_, " rounds improved ",
@@ -107,7 +107,8 @@ class Tuner {
     }
   }
 
-  Tuning& best_;
+  const TuningFile& file_;
+  Tuning& best_;  // its choices
   Tuning start_;
   const TrialBuilder& build_;
   const TuneOptions& options_;
@@ -122,7 +123,7 @@ class Tuner {
 
 }  // namespace
 
-std::string tune(Tuning& tuning, const Candidates& candidates, const TrialBuilder& build,
+std::string tune(TuningFile& tuning, const Candidates& candidates, const TrialBuilder& build,
                  const TuneOptions& options) {
   std::filesystem::create_directories(std::filesystem::absolute(options.file).parent_path());
   return Tuner(tuning, candidates, build, options).run();

@@ -7,8 +7,8 @@
 
 #include <functional>
 
-#include "passes/tuning.h"
 #include "tools/compile/trial.h"
+#include "tools/compile/tuning_file.h"
 
 namespace tecc {
 
@@ -26,7 +26,7 @@ using Candidates = std::map<std::string, std::vector<Pick>>;
 using TrialBuilder = std::function<Contender(const Tuning&, const std::filesystem::path& library)>;
 
 /// Improves `tuning`, and writes it to the file after each round. Gives lines for the user.
-std::string tune(Tuning& tuning, const Candidates& candidates, const TrialBuilder& build,
+std::string tune(TuningFile& tuning, const Candidates& candidates, const TrialBuilder& build,
                  const TuneOptions& options);
 
 }  // namespace tecc

@@ -1,6 +1,7 @@
 """--tune and tuning files. Which candidate wins is up to the machine, so no test depends on it."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -47,6 +48,21 @@ def test_the_file_decides_the_implementation(tuned, tmp_path):
     compiled.check([IMAGE])
     tuning["choices"][0]["config"] = "patch 4x4"
     assert compiled.library.read_bytes() != replay(tuning, tmp_path).library.read_bytes()
+
+
+def test_a_build_plans_for_the_caches_that_the_file_names(tmp_path):
+    def blocks(l2_bytes):
+        caches = [{"arch": "x86-64", "l1_bytes": 32768, "l2_bytes": l2_bytes}]
+        path = tmp_path / "choices.json"
+        path.write_text(json.dumps({"version": 1, "caches": caches, "choices": []}))
+        text = "g (float[m, 64] a, float[64, 64] b) => (float[m, 64] y) { y = MatMul(a, b) }"
+        flags = ["--arch", "x86-64", "--tuning-file", path, "--emit-source", tmp_path / "source"]
+        CompiledModel(text, tmp_path, "cpu", *flags)
+        return int(re.search(r"block (\d+)x", (tmp_path / "source/kernels_0.c").read_text())[1])
+
+    assert blocks(2 << 20) > 3 * blocks(512 << 10)
+    with pytest.raises(Refused, match="cache size"):
+        blocks(0)
 
 
 def test_a_choice_that_is_not_on_offer_falls_back(tuned, tmp_path):
