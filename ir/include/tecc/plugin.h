@@ -36,7 +36,7 @@ class ImportedNode {
 
 /// A way to run an op, the plugin's own or a built-in one, on one kind of device.
 struct ScheduledImplementation {
-  std::string name;  ///< shown in the report, and given to `--implementation`
+  std::string name;  ///< shown in the report, and given to `--node-implementation`
   std::string op;
   Device device = Device::kCpu;
   /// The highest whose condition holds is chosen. Built-in implementations stay below 100.
