@@ -68,7 +68,9 @@ def run_worker(options: argparse.Namespace, *arguments: object) -> str:
             if worker.returncode is None:
                 os.killpg(worker.pid, signal.SIGKILL)  # with the compilers that it started
     if worker.returncode != 0:
-        raise WorkerError(errors.strip().rpartition("\n")[2][:300] or f"status {worker.returncode}")
+        lines = errors.splitlines() or [f"status {worker.returncode}"]
+        causes = [line for line in lines if "error:" in line.lower()] or lines
+        raise WorkerError(causes[-1][:300])
     return output
 
 

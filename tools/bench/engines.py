@@ -97,7 +97,10 @@ def compile_tvm(workload: Workload, output: Path) -> None:
 
     processor = tvm.target.codegen.llvm_get_system_cpu()
     target = tvm.target.Target({"kind": "llvm", "mcpu": processor, "num-cores": os.cpu_count()})
-    module = tvm.relax.transform.DecomposeOpsForInference()(from_onnx(workload.with_fixed_sizes()))
+    with tempfile.TemporaryDirectory() as scratch:
+        workload.write_simplified(Path(scratch, "model.onnx"))
+        module = from_onnx(onnx.load(Path(scratch, "model.onnx")))
+    module = tvm.relax.transform.DecomposeOpsForInference()(module)
     with target:
         module = tvm.relax.get_pipeline("zero")(module)
     tvm.compile(module, target).export_library(str(output))
@@ -117,9 +120,7 @@ def load_tvm(tvm: Any, library: Path, threads: int) -> Call:
 def compile_iree(workload: Workload, output: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         fixed, imported = Path(scratch, "model.onnx"), Path(scratch, "model.mlir")
-        model = workload.with_fixed_sizes()
-        model.graph.name = "main"
-        onnx.save(model, fixed)
+        workload.write_simplified(fixed)
         programs = Path(sys.executable).parent
         subprocess.run([programs / "iree-import-onnx", fixed, "-o", imported], check=True)
         flags = [
@@ -128,6 +129,9 @@ def compile_iree(workload: Workload, output: Path) -> None:
             "--iree-llvmcpu-target-cpu=host",
             "--iree-opt-level=O2",
             "--iree-opt-data-tiling",
+            # Its defaults refuse the kernels that it makes for long sequences.
+            "--iree-llvmcpu-stack-allocation-limit=1048576",
+            "--iree-llvmcpu-fail-on-large-vector=false",
         ]
         subprocess.run([programs / "iree-compile", imported, *flags, "-o", output], check=True)
 

@@ -22,7 +22,7 @@ TOLERANCE = 1e-3
 SECONDS = 0.7
 LEAST_CALLS = 7
 # An engine that takes this long in all is timed by fewer calls.
-PATIENCE_SECONDS = 4.0
+PATIENCE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -59,17 +59,17 @@ def median_seconds(call: Call, inputs: Arrays) -> float:
 
 
 def measure(engine: Engine, workload: Workload, file: Path, threads: int) -> Measurement:
-    module, inputs = engine.import_module(), workload.inputs()
+    module, inputs, expected = engine.import_module(), workload.inputs(), workload.expected()
     memory_before = memory_bytes("VmRSS")
     start = time.perf_counter()
     call = engine.load(module, file, threads)
-    call(inputs)
+    outputs = call(inputs)
     startup_seconds = time.perf_counter() - start
+    check(outputs, expected)
+    del outputs
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     seconds = median_seconds(call, inputs)
-    memory = memory_bytes("VmHWM") - memory_before
-    check(call(inputs), workload.expected())
-    return Measurement(seconds, startup_seconds, memory)
+    return Measurement(seconds, startup_seconds, memory_bytes("VmHWM") - memory_before)
 
 
 def main(action: str, name: str, folder: str, file: str, threads: str = "1") -> None:

@@ -34,8 +34,11 @@ class Workload:
         tensors = (onnx.load_tensor(data_set / f"{role}_{index}.pb") for index in range(count))
         return [onnx.numpy_helper.to_array(tensor).copy() for tensor in tensors]
 
-    def with_fixed_sizes(self) -> onnx.ModelProto:
-        """The model for just these inputs, which the other compilers optimise better."""
+    def write_simplified(self, path: Path) -> None:
+        """Fixes the sizes and folds the constants, so that other compilers take more models."""
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
         model = onnx.load(self.model)
         weights = {weight.name for weight in model.graph.initializer}
         declared = [entry for entry in model.graph.input if entry.name not in weights]
@@ -46,7 +49,17 @@ class Workload:
             for dim, size in zip(entry.type.tensor_type.shape.dim, array.shape, strict=False):
                 dim.dim_value = size
         del model.graph.value_info[:]
-        return model
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(path)
+        options.log_severity_level = 4
+        onnxruntime.InferenceSession(model.SerializeToString(), options)
+        folded = onnx.load(path)
+        standard = [entry for entry in folded.opset_import if not entry.domain]
+        del folded.opset_import[:]
+        folded.opset_import.extend(standard)
+        folded.graph.name = "main"
+        onnx.save(folded, path)
 
 
 def find_workloads(folder: Path) -> list[Workload]:
