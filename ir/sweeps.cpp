@@ -69,12 +69,21 @@ Sweeps substitute(Sweeps sweeps, const Substitution& substitution) {
 
 Index leading_address(const Sweeps& sweeps) {
   if (sweeps.reductions.empty()) return outputs_of(sweeps).at(0).address;
-  Index address = 0;
-  int64_t largest = -1;
+  // Where data picks the element, the address says little about how the loops move through memory.
+  Indices picked;
   visit(sweeps.reductions[0].value, [&](Expr part) {
-    if (part->kind != ExprKind::kLoad || typical_value(part->buffer->size) <= largest) return;
-    largest = typical_value(part->buffer->size);
-    address = part->indices[0];
+    if (part->kind == ExprKind::kLet) picked.push_back(part->indices[0]);
+  });
+  Index address = 0;
+  std::pair<bool, int64_t> best{false, -1};
+  visit(sweeps.reductions[0].value, [&](Expr part) {
+    if (part->kind != ExprKind::kLoad) return;
+    const Index place = part->indices[0];
+    const bool spans_row = !mentions_any(place, picked) && mentions_any(place, sweeps.inner);
+    const std::pair rank{!picked.empty() && spans_row, typical_value(part->buffer->size)};
+    if (rank <= best) return;
+    best = rank;
+    address = place;
   });
   return address;
 }

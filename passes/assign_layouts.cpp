@@ -9,6 +9,9 @@
 namespace tecc {
 namespace {
 
+// An input that is this many times smaller than a result says little about its layout.
+constexpr int64_t kMostGrowth = 4;
+
 std::vector<int> row_major(size_t rank) {
   std::vector<int> order(rank);
   std::iota(order.begin(), order.end(), 0);
@@ -69,8 +72,21 @@ std::optional<std::vector<int>> loops_through(Value input, const Group& group,
   return loops;
 }
 
-std::vector<int> order_of_inputs(const Group& group, const Member& member,
-                                 const FusedGraph& fused) {
+using Orders = std::map<Value, std::vector<int>>;
+
+/// A convolution likes its input stored as it stores its result.
+Orders orders_wanted_by_readers(const FusedGraph& fused) {
+  Orders wanted;
+  for (const Group& group : fused.groups) {
+    const bool convolves = group.root().is("conv") || group.root().is("pointwise_depthwise");
+    if (!convolves || group.plan.result_order.empty()) continue;
+    wanted.emplace(group.root().operands[0], group.plan.result_order);
+  }
+  return wanted;
+}
+
+std::vector<int> order_of_inputs(const Group& group, const Member& member, const FusedGraph& fused,
+                                 const Orders& wanted) {
   const Value value = member.node->result();
   Value largest;
   const auto size = [](Value input) { return input ? typical_value(product(input.shape())) : -1; };
@@ -80,7 +96,11 @@ std::vector<int> order_of_inputs(const Group& group, const Member& member,
       largest = input;
   }
   const auto order = fused.storage_orders.find(largest);
-  if (order == fused.storage_orders.end()) return row_major(value.rank());
+  if (order == fused.storage_orders.end()) {
+    // An input of this rank that is row-major is best kept so, and copied once by the reader.
+    const bool has_example = size(largest) * kMostGrowth >= size(value);
+    return has_example || !wanted.contains(value) ? row_major(value.rank()) : wanted.at(value);
+  }
   // The input may be read through a transpose, as by a norm over channels.
   const auto loops = loops_through(largest, group, fused);
   return loops ? order_of_loops(group, member, *loops) : order->second;
@@ -101,13 +121,14 @@ std::set<Value> values_seen_by_host(const Graph& graph) {
 
 void assign_layouts(const Graph& graph, FusedGraph& fused) {
   const std::set<Value> fixed = values_seen_by_host(graph);
+  const Orders wanted = orders_wanted_by_readers(fused);
   for (const Group& group : fused.groups) {
     for (const Member& member : group.members) {
       const Value value = member.node->result();
       if (fixed.contains(value)) continue;
       const std::vector<int> order = group.implementation != nullptr
                                          ? order_of_loops(group, member, group.plan.result_order)
-                                         : order_of_inputs(group, member, fused);
+                                         : order_of_inputs(group, member, fused, wanted);
       if (!std::ranges::is_sorted(order)) fused.storage_orders[value] = order;
     }
   }

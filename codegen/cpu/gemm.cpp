@@ -83,10 +83,20 @@ class GemmBuilder {
   }
 
   void copy_rows() {
-    kernel_.loop("row", block_.rows, [&](Index row) {
-      kernel_.loop("k", sizes_.depth, LoopKind::kVector, [&](Index k) {
-        kernel_.store(a_block_, row * a_stride_ + k, operands_.a(batch_, block_.first + row, k));
+    const auto copy = [&](Index first_k, Index count) {
+      kernel_.loop("row", block_.rows, [&](Index row) {
+        kernel_.loop("k", count, LoopKind::kVector, [&](Index k) {
+          kernel_.store(a_block_, row * a_stride_ + first_k + k,
+                        operands_.a(batch_, block_.first + row, first_k + k));
+        });
       });
+    };
+    const Indices at = make_variables({sizes_.batch, sizes_.rows, sizes_.depth});
+    const bool is_transposed =
+        at[1] != 0 && is_contiguous_load(operands_.a(at[0], at[1], at[2]), at[1]);
+    if (!is_transposed) return copy(0, sizes_.depth);
+    kernel_.loop("strip", ceildiv(sizes_.depth, kTransposedStrip), [&](Index strip) {
+      copy(strip * kTransposedStrip, part_size(sizes_.depth, kTransposedStrip, strip));
     });
   }
 
@@ -206,8 +216,8 @@ int64_t stretched(int64_t size, double factor) {
   return std::max<int64_t>(std::llround(static_cast<double>(size) * factor), 1);
 }
 
-GemmBlocking choose_blocking(const GemmSizes& sizes, Index run, const Target& target,
-                             Stretch stretch) {
+GemmBlocking choose_blocking(const GemmSizes& sizes, Index run, bool is_b_packed,
+                             const Target& target, Stretch stretch) {
   GemmBlocking blocking{choose_tile(target, sizes.columns)};
   const TileShape tile = blocking.tile;
   // Wide tiles read b so slowly, for their work, that its panel may stay in L2.
@@ -217,8 +227,9 @@ GemmBlocking choose_blocking(const GemmSizes& sizes, Index run, const Target& ta
 
   const int64_t panels = ceildiv(typical_value(sizes.columns), tile.columns).value();
   const int64_t b_bytes = typical_value(sizes.depth) * panels * tile.columns * kFloatBytes;
-  // A small b stays in L2, so thin blocks of whole rows can stream through memory in order.
-  const bool is_b_small = sizes.columns.constant() && b_bytes <= target.l2_bytes / 2;
+  // A small b stays in L2, so thin blocks of whole rows can stream through memory in order. One
+  // that is not packed would be copied again for each of them.
+  const bool is_b_small = is_b_packed && sizes.columns.constant() && b_bytes <= target.l2_bytes / 2;
   const int64_t most_rows =
       is_b_small ? 4 * tile.rows : target.l2_bytes * 3 / 5 / kFloatBytes / deepest;
   blocking.most_rows = stretched(most_rows, stretch.rows);
@@ -240,7 +251,7 @@ GemmBlocking choose_blocking(const GemmSizes& sizes, Index run, const Target& ta
 }  // namespace
 
 std::vector<GemmBlocking> GemmBlocking::candidates(const GemmSizes& sizes, Index run,
-                                                   const Target& target) {
+                                                   bool is_b_packed, const Target& target) {
   std::vector<GemmBlocking> blockings;
   std::set<std::string> seen;
   for (const Stretch stretch : {Stretch{},
@@ -250,7 +261,7 @@ std::vector<GemmBlocking> GemmBlocking::candidates(const GemmSizes& sizes, Index
                                 {.rows = 2},
                                 {.panels = 0.5},
                                 {.panels = 3}}) {
-    const GemmBlocking blocking = choose_blocking(sizes, run, target, stretch);
+    const GemmBlocking blocking = choose_blocking(sizes, run, is_b_packed, target, stretch);
     if (seen.insert(blocking.describe()).second) blockings.push_back(blocking);
   }
   return blockings;

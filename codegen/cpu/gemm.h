@@ -21,7 +21,7 @@ struct GemmBlocking {
 
   /// The estimated best, and then its neighbours for the tuner. The rows of a are contiguous in
   /// runs of `run` elements, which divides the depth.
-  static std::vector<GemmBlocking> candidates(const GemmSizes& sizes, Index run,
+  static std::vector<GemmBlocking> candidates(const GemmSizes& sizes, Index run, bool is_b_packed,
                                               const Target& target);
   std::string describe() const;
 };

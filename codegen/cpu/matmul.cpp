@@ -11,6 +11,15 @@ bool is_float_product(const Node& node) {
   return compute_type(node.result().dtype()) == DType::kF32;
 }
 
+bool can_pack(const Node& node, const GemmSizes& sizes) {
+  return is_constant(node.operands[1]) && sizes.batch.constant();
+}
+
+std::vector<GemmBlocking> blockings_for(const Node& node, const GemmSizes& sizes, Index run,
+                                        const Target& target) {
+  return GemmBlocking::candidates(sizes, run, can_pack(node, sizes), target);
+}
+
 /// The plan of a product whose second operand has the element `b_indices(batch, k, column)`.
 /// `connect` supplies the first operand and the result.
 KernelPlan plan_gemm(const Node& node, const GemmSizes& sizes, const GemmBlocking& blocking,
@@ -18,7 +27,7 @@ KernelPlan plan_gemm(const Node& node, const GemmSizes& sizes, const GemmBlockin
                      const std::function<void(KernelBuilder&, Ports&, GemmOperands&)>& connect) {
   KernelPlan plan{blocking.describe()};
   plan.inputs[0].takes_expression = true;
-  const bool is_packed = is_constant(node.operands[1]) && sizes.batch.constant();
+  const bool is_packed = can_pack(node, sizes);
   if (is_packed) {
     plan.inputs[1].packing =
         pack_for_gemm(sizes, blocking, [&](Index batch, Index k, Index column) {
@@ -82,7 +91,7 @@ std::vector<KernelPlan> plan_matmul(const Node& node, const Target& target) {
     };
   };
   std::vector<KernelPlan> plans;
-  for (const auto& blocking : GemmBlocking::candidates(form.sizes(), form.sizes().depth, target)) {
+  for (const auto& blocking : blockings_for(node, form.sizes(), form.sizes().depth, target)) {
     plans.push_back(plan_gemm(node, form.sizes(), blocking, b_indices, connect));
     auto& packing = plans.back().inputs[1].packing;
     if (!packing || form.sizes().batch != 1) continue;
@@ -111,7 +120,7 @@ std::vector<KernelPlan> plan_conv(const Node& node, const Target& target) {
     };
   };
   std::vector<KernelPlan> plans;
-  for (const auto& blocking : GemmBlocking::candidates(form.sizes(), run_in_window(form), target)) {
+  for (const auto& blocking : blockings_for(node, form.sizes(), run_in_window(form), target)) {
     plans.push_back(plan_gemm(node, form.sizes(), blocking, b_indices, connect));
     plans.back().result_order = channels_last(node.result().rank());
   }

@@ -1,6 +1,6 @@
 #include "codegen/cpu/padded_input.h"
 
-#include "codegen/cpu/register_tile.h"
+#include "codegen/cpu/gemm.h"
 #include "ir/ops/ops.h"
 
 namespace tecc::cpu {
@@ -31,15 +31,15 @@ ConvInput copy_with_padding(KernelBuilder& kernel, const ConvInput& input, const
   };
 
   const bool has_few_channels = shape[1].constant() && shape[1].value() <= kMostUnrolledChannels;
-  const auto copy_pixel = [&](Indices at) {
+  const auto copy_pixel = [&](Indices at, Index first_channel, Index channels) {
     at.insert(at.begin() + 1, 0);
     for (size_t axis = 2; axis < at.size(); ++axis) {
       at[axis] = at[axis] - pads_before[axis - 2];
     }
     const auto fill = [&](bool is_inside) {
       const LoopKind kind = has_few_channels ? LoopKind::kUnrolled : LoopKind::kVector;
-      kernel.loop("channel", shape[1], kind, [&](Index channel) {
-        at[1] = channel;
+      kernel.loop("channel", channels, kind, [&](Index channel) {
+        at[1] = first_channel + channel;
         kernel.store(padded, address(at), is_inside ? input(at) : literal(DType::kF32, 0));
       });
     };
@@ -47,14 +47,21 @@ ConvInput copy_with_padding(KernelBuilder& kernel, const ConvInput& input, const
         in_bounds(trimmed(at, 2), trimmed(shape, 2)), [&] { fill(true); }, [&] { fill(false); });
   };
 
+  const Indices anywhere = make_variables(shape);
+  const bool transposes =
+      anywhere.back() != 0 && is_contiguous_load(input(anywhere), anywhere.back());
+  const Index strip_channels = transposes ? kTransposedStrip : shape[1];
   const Index width = stored[stored.size() - 2];
   const Index piece_pixels = is_signal ? kPiecePixels : width;
   const Shape tasks =
       concatenated(trimmed(stored, 0, 2), {is_signal ? ceildiv(width, kPiecePixels) : 1});
   kernel.loop("task", product(tasks), LoopKind::kParallel, [&](Index task) {
     const Indices place = delinearize(task, tasks);
-    kernel.loop("x", part_size(width, piece_pixels, place.back()), [&](Index column) {
-      copy_pixel(concatenated(trimmed(place, 0, 1), {place.back() * piece_pixels + column}));
+    kernel.loop("strip", transposes ? ceildiv(shape[1], strip_channels) : 1, [&](Index strip) {
+      kernel.loop("x", part_size(width, piece_pixels, place.back()), [&](Index column) {
+        copy_pixel(concatenated(trimmed(place, 0, 1), {place.back() * piece_pixels + column}),
+                   strip * strip_channels, part_size(shape[1], strip_channels, strip));
+      });
     });
   });
   kernel.next_launch();

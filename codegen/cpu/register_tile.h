@@ -6,6 +6,9 @@
 namespace tecc::cpu {
 
 inline constexpr int64_t kCacheLineFloats = 16;
+/// A transposing copy follows this many rows at once: they fit L1 even if they share one of its
+/// sets.
+inline constexpr int64_t kTransposedStrip = 8;
 /// An epilogue of no more than a bias, a residual and a clip is worth a copy for each register.
 inline constexpr int64_t kMostInlinedEpilogueCost = 12;
 

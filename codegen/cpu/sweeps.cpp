@@ -1,6 +1,7 @@
 // Pointwise and row kernels.
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <set>
 
 #include "codegen/cpu/kernels.h"
@@ -17,6 +18,9 @@ constexpr int64_t kRunElements = 2048;
 constexpr int64_t kMostColumns = 256;
 // Rows that are summed before joining the total, which keeps long sums accurate.
 constexpr int64_t kRowsPerPartialSum = 256;
+// Terms are kept for a later sweep if they cost about an exponential, and fit the cache.
+constexpr int64_t kLeastKeptCost = 14;
+constexpr int64_t kLongestKeptRow = 1 << 18;
 
 Expr identity(const Reduction& reduction) {
   return constant_expr(reduction.total->type,
@@ -74,8 +78,28 @@ void lower_pointwise(KernelBuilder& kernel, const Sweeps& sweeps) {
   });
 }
 
+/// Whether a sweep after reduction `number` computes that one's costly term again.
+bool is_term_needed_later(const Sweeps& sweeps, size_t number) {
+  const Expr term = sweeps.reductions[number].value;
+  const auto needs_it = [&](const auto& later) {
+    return contains(later.value, [&](Expr part) { return part == term; });
+  };
+  return term.type() == DType::kF32 && cost_of(term) >= kLeastKeptCost &&
+         typical_value(product(extents_of(sweeps.inner))) <= kLongestKeptRow &&
+         (std::ranges::any_of(sweeps.reductions | std::views::drop(number + 1), needs_it) ||
+          std::ranges::any_of(sweeps.element_outputs, needs_it));
+}
+
+/// Rows lie along memory. Costly terms, such as a softmax's exponentials, are kept between sweeps.
 void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps) {
   const Runs runs = runs_of(sweeps.inner.back(), kRunElements);
+  const Shape row_shape = extents_of(sweeps.inner);
+  const Index in_row = linearize(sweeps.inner, row_shape);
+  std::map<const ExprNode*, Expr> kept;
+  const auto reusing_kept = [&](Expr value) {
+    return replace(
+        value, [&](Expr part) { return kept.contains(part.get()) ? kept[part.get()] : Expr(); });
+  };
   for_each_task(kernel, sweeps.outer, 1, [&](Index, Substitution at) {
     const auto sweep = [&](const KernelBuilder::Body& body) {
       kernel.loops(trimmed(sweeps.inner, 0, 1), [&] {
@@ -87,17 +111,27 @@ void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps) {
         });
       });
     };
-    for (const Reduction& reduction : sweeps.reductions) {
+    for (size_t number = 0; number < sweeps.reductions.size(); ++number) {
+      const Reduction& reduction = sweeps.reductions[number];
+      Expr term = reusing_kept(reduction.value);
+      std::vector<Output> copies;
+      if (is_term_needed_later(sweeps, number)) {
+        const Buffer* row =
+            kernel.allocate("terms", DType::kF32, Scope::kScratch, product(row_shape));
+        copies.push_back({row, in_row, term});
+        term = kept[reduction.value.get()] = load(row, in_row);
+      }
       kernel.add({.kind = StmtKind::kAllocate, .buffer = reduction.total});
       kernel.store(reduction.total, 0, identity(reduction));
       sweep([&] {
-        kernel.accumulate(reduction.total, 0, reduction.combiner, substitute(reduction.value, at));
+        store_all(kernel, copies, at);
+        kernel.accumulate(reduction.total, 0, reduction.combiner, substitute(term, at));
       });
     }
     store_all(kernel, sweeps.row_outputs, at);
-    if (!sweeps.element_outputs.empty()) {
-      sweep([&] { store_all(kernel, sweeps.element_outputs, at); });
-    }
+    std::vector<Output> outputs = sweeps.element_outputs;
+    for (Output& output : outputs) output.value = reusing_kept(output.value);
+    if (!outputs.empty()) sweep([&] { store_all(kernel, outputs, at); });
   });
 }
 

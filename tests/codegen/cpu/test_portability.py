@@ -74,7 +74,7 @@ def test_sixteen_lane_kernels_are_right_on_any_processor(model, tmp_path):
 
 
 def test_another_processor_needs_its_own_compiler(model, tmp_path):
-    with pytest.raises(Refused, match="builds for x86_64.*--cc"):
+    with pytest.raises(Refused, match=r"builds for x86_64.*--cc"):
         CompiledModel(model, tmp_path, "cpu", "--arch", "aarch64")
 
 
