@@ -1,6 +1,6 @@
 # Builds with tecc, and also on its own:
 #   cmake -S models/plugins -B /tmp/plugins -DCMAKE_PREFIX_PATH=<tecc's build folder or prefix>
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.19)
 project(tecc_example_plugins LANGUAGES CXX)
 
 if(NOT TARGET tecc::plugin)

@@ -98,7 +98,7 @@ def test_the_examples_of_getting_started(prefix, tmp_path):
     script = "\n".join(commands).replace("=PREFIX", f"='{prefix}'")
     path = os.pathsep.join([str(prefix / "bin"), os.defpath, str(CMAKE.parent)])
     done = run("sh", "-ec", script, cwd=tmp_path, env=os.environ | {"PATH": path})
-    assert done.stdout.splitlines().count("4 6") == 2
+    assert done.stdout.splitlines().count("4 6") == 3
     python = run(sys.executable, "-c", blocks["python"], cwd=tmp_path, env=python_environment())
     assert python.stdout == "[[4. 6.]]\n"
 
