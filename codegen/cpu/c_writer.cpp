@@ -34,7 +34,13 @@ std::vector<const Buffer*> outer_buffers(const Block& block) {
 Index work_of(const Block& block, Substitution at_first) {
   Index work = 0;
   for (const Stmt& statement : block) {
-    if (statement.kind == StmtKind::kLoop) {
+    if (statement.kind == StmtKind::kLoop && statement.index.extent() == 2) {
+      // Two passes may differ wholly, as those over taller and shorter tiles do.
+      for (const int pass : {1, 0}) {
+        at_first[statement.index] = pass;
+        work = work + work_of(statement.body, at_first);
+      }
+    } else if (statement.kind == StmtKind::kLoop) {
       at_first[statement.index] = 0;
       work =
           work + substitute(statement.index.extent(), at_first) * work_of(statement.body, at_first);
@@ -42,9 +48,10 @@ Index work_of(const Block& block, Substitution at_first) {
       const Index value = as_index(statement.value).value_or(statement.index.extent());
       at_first[statement.index] = substitute(value, at_first);
     } else if (statement.kind == StmtKind::kIf) {
-      const Expr condition = substitute(statement.value, at_first);
-      work = work +
-             work_of(condition == boolean(false) ? statement.otherwise : statement.body, at_first);
+      // What only the first iteration skips, such as a window's row in the padding, still counts.
+      const bool takes_other =
+          substitute(statement.value, at_first) == boolean(false) && !statement.otherwise.empty();
+      work = work + work_of(takes_other ? statement.otherwise : statement.body, at_first);
     } else if (statement.value.exists()) {
       work = work + ceildiv(cost_of(statement.value), 3);
     }

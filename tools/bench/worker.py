@@ -63,13 +63,16 @@ def measure(engine: Engine, workload: Workload, file: Path, threads: int) -> Mea
     memory_before = memory_bytes("VmRSS")
     start = time.perf_counter()
     call = engine.load(module, file, threads)
+    loaded = time.perf_counter()
     outputs = call(inputs)
-    startup_seconds = time.perf_counter() - start
+    finished = time.perf_counter()
     check(outputs, expected)
     del outputs
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    seconds = median_seconds(call, inputs)
-    return Measurement(seconds, startup_seconds, memory_bytes("VmHWM") - memory_before)
+    seconds = finished - loaded
+    if seconds < PATIENCE_SECONDS:
+        seconds = median_seconds(call, inputs)
+    return Measurement(seconds, finished - start, memory_bytes("VmHWM") - memory_before)
 
 
 def main(action: str, name: str, folder: str, file: str, threads: str = "1") -> None:

@@ -1,9 +1,13 @@
 """The cpu target's hand-built kernels against ONNX Runtime, at sizes that fill no tile."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import tecc
 from tests.codegen.cpu.small_models import RANDOM, implementations, normal, with_weights
+from tests.harness import CompiledModel
 
 
 def test_packed_product_serves_any_number_of_rows(compile_cpu):
@@ -129,3 +133,14 @@ def test_norm_after_strides_that_exceed_a_typical_length(compile_cpu, tmp_path):
     compiled = compile_cpu(model, "--emit-source", source)
     assert not any("gathered" in file.read_text() for file in source.glob("kernels_*.c"))
     compiled.check([normal(2, 1, 1700)])
+
+
+@pytest.mark.parametrize("rows", [1, 7, 24])
+def test_a_large_product_is_worth_sharing_whatever_its_rows(tmp_path, rows):
+    """Threads start only for a kernel whose estimated work is large."""
+    text = "g (float[m, 512] x) => (float[m, 1024] y) { y = MatMul(x, w) }"
+    compiled = CompiledModel(with_weights(text, w=normal(512, 1024)), tmp_path, "cpu")
+    model = tecc.load(compiled.library, threads=2)
+    threads_before = set(Path("/proc/self/task").iterdir())
+    model(normal(rows, 512))
+    assert set(Path("/proc/self/task").iterdir()) - threads_before
