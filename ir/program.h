@@ -31,7 +31,7 @@ struct Launch {
   std::vector<const Buffer*> buffers;
   std::string implementation;
   std::vector<std::string> nodes;  // the ONNX nodes that it covers
-  Index flops;                     // of its root, counting a multiply-add as two
+  Index flops;                     // a multiply-add counts as two; 0 in a mere copy
   const Node* root = nullptr;
 };
 

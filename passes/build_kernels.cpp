@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ir/evaluator.h"
+#include "ir/library_call.h"
 #include "ir/names.h"
 #include "ir/ops/ops.h"
 #include "ir/printer.h"
@@ -271,6 +272,15 @@ Index flops_of(const Group& group) {
          (root.operands[1].dim(-1) + root.operands[2].dim(-1)) * 2;
 }
 
+/// The launch that does the root's arithmetic. Those before it prepare operands, and only a
+/// library's call leaves its epilogue to a later one.
+const Block* main_launch(const std::vector<Block>& launches) {
+  for (const Block& launch : launches) {
+    if (offer_of(launch) || &launch == &launches.back()) return &launch;
+  }
+  return nullptr;
+}
+
 class ProgramBuilder {
  public:
   ProgramBuilder(const Graph& graph, const FusedGraph& fused, const SweepLowering& lower_sweeps)
@@ -309,7 +319,9 @@ class ProgramBuilder {
 
   void build_launches(const Group& group, Steps& steps) {
     GroupBuilder builder(group, fused_, storage_);
-    for (Block& body : builder.build(lower_sweeps_)) {
+    std::vector<Block> launches = builder.build(lower_sweeps_);
+    const Block* main = main_launch(launches);
+    for (Block& body : launches) {
       const std::vector<std::string> nodes = builder.onnx_nodes();
       const KernelParameters parameters = parameters_of(body);
       const auto [known, is_new] =
@@ -320,7 +332,7 @@ class ProgramBuilder {
         program_.kernels.push_back({name, comment_for(group, nodes), parameters, std::move(body)});
       }
       steps.push_back({Launch{known->second, parameters.buffers, implementation_of(group), nodes,
-                              flops_of(group), &group.root()}});
+                              &body == main ? flops_of(group) : 0, &group.root()}});
     }
   }
 

@@ -2,12 +2,13 @@
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from tests.harness import BUILD, launcher, run, tool
+from tests.harness import BUILD, CompiledModel, launcher, one_arch, run, tool
 
 LOOKUP = BUILD / "tests/programs/lookup_cpu.so"
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
@@ -163,3 +164,25 @@ def test_refuses_what_is_not_a_model(tmp_path):
     (tmp_path / "other.c").write_text("int other;")
     run("cc", "-shared", "other.c", "-o", "other.so")
     assert "not a model compiled by tecc" in tecc_run("", "other.so", status=1)
+
+
+def traced_flops(model):
+    tecc_run("--trace trace.json", model.library, target=model.target)
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    return [event["args"]["flops"] for event in events]
+
+
+def test_a_copy_before_a_product_is_not_credited_with_its_arithmetic(compile_model):
+    model = compile_model(
+        """g (float[1, 3, 8, 8] x, float[16, 3, 5, 5] w) => (float[1, 16, 8, 8] y) {
+          y = Conv<pads = [2, 2, 2, 2]>(x, w) }"""
+    )
+    assert traced_flops(model) == [0, 2 * (16 * 8 * 8) * (3 * 5 * 5)]
+
+
+@pytest.mark.cuda
+def test_nor_is_the_epilogue_after_a_librarys_product(tmp_path):
+    text = """g (float[32, 64] x, float[64, 48] w) => (float[32, 48] y) {
+      product = MatMul(x, w)  y = Erf(product) }"""
+    model = CompiledModel(text, tmp_path, "cuda", "--libs", "cublas", *one_arch("cuda"))
+    assert traced_flops(model) == [2 * 32 * 64 * 48, 0]
