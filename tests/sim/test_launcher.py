@@ -125,3 +125,7 @@ def test_the_stand_in_shares_nothing_with_its_host_process():
     symbols = run("nm", "-D", "--defined-only", "--format=just-symbols", STAND_IN).stdout.split()
     assert "cuInit" in symbols
     assert all(re.match("cu(blasLt)?[A-Z]", symbol) for symbol in symbols)
+
+
+def test_it_tells_its_version():
+    assert re.fullmatch(r"tecc-sim \d+\.\d+\.\d+\n", run(tool("tecc-sim"), "--version").stdout)

@@ -38,6 +38,7 @@ target_link_libraries(tecc_sim_report PUBLIC nlohmann_json::nlohmann_json)
 
 add_executable(tecc-sim launcher/main.cpp)
 target_link_libraries(tecc-sim PRIVATE tecc_sim_report CLI11::CLI11 ${CMAKE_DL_LIBS})
+target_compile_definitions(tecc-sim PRIVATE TECC_VERSION="${PROJECT_VERSION}")
 add_dependencies(tecc-sim tecc_sim_driver)
 
 find_file(TECC_CUBLAS_HEADER cublasLt.h PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH)

@@ -108,6 +108,7 @@ void describe_options(CLI::App& app, Options& options) {
       ->type_name("N|NAME[:N]");
   app.add_option("--seed", options.seed, "Chooses the order of blocks and warps");
   app.add_option("command", options.command, "The command to run, after --")->required();
+  app.set_version_flag("--version", "tecc-sim " TECC_VERSION);
   app.positionals_at_end();
 }
 
