@@ -1,5 +1,7 @@
 #include "codegen/files.h"
 
+#include <unistd.h>
+
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
@@ -9,9 +11,19 @@
 namespace tecc {
 
 TemporaryFolder::TemporaryFolder(const std::filesystem::path& parent) {
-  std::string pattern = std::filesystem::absolute(parent / ".tecc-XXXXXX");
-  if (mkdtemp(pattern.data()) == nullptr) {
-    refuse("cannot write to ", parent.string(), ": ", std::strerror(errno));
+  namespace fs = std::filesystem;
+  const fs::path folder = fs::absolute(parent);
+  for (fs::path above = folder; !fs::exists(fs::symlink_status(above));
+       above = above.parent_path()) {
+    made_parents_.push_back(above);
+  }
+  std::error_code error;
+  fs::create_directories(folder, error);
+  std::string pattern = folder / ".tecc-XXXXXX";
+  if (error || mkdtemp(pattern.data()) == nullptr) {
+    const std::string reason = error ? error.message() : std::strerror(errno);
+    remove_made_parents();
+    refuse("cannot write to ", parent.string(), ": ", reason);
   }
   path_ = pattern;
 }
@@ -19,6 +31,11 @@ TemporaryFolder::TemporaryFolder(const std::filesystem::path& parent) {
 TemporaryFolder::~TemporaryFolder() {
   std::error_code ignored;
   std::filesystem::remove_all(path_, ignored);
+  remove_made_parents();
+}
+
+void TemporaryFolder::remove_made_parents() const {
+  for (const std::filesystem::path& folder : made_parents_) rmdir(folder.c_str());  // if empty
 }
 
 std::string read_file(const std::filesystem::path& path) {
@@ -41,7 +58,6 @@ StagedFile::StagedFile(const std::filesystem::path& path, std::string contents)
   if (fs::is_directory(path)) refuse(path.string(), " is a folder");
   if (fs::is_symlink(path) || fs::is_other(path)) return;
   const fs::path parent = fs::absolute(path).parent_path();
-  fs::create_directories(parent);
   write_file(folder_.emplace(parent).path() / path.filename(), {contents_});
 }
 

@@ -11,7 +11,7 @@
 namespace tecc {
 
 /// A new folder inside `parent`, which is removed with its contents when the object ends, even
-/// after Ctrl-C.
+/// after Ctrl-C. A missing `parent` is made, and goes again if nothing else was put there.
 class TemporaryFolder {
  public:
   explicit TemporaryFolder(const std::filesystem::path& parent);
@@ -22,7 +22,10 @@ class TemporaryFolder {
   const std::filesystem::path& path() const { return path_; }
 
  private:
+  void remove_made_parents() const;
+
   DeferredInterruption interruption_;
+  std::vector<std::filesystem::path> made_parents_;  // the innermost first
   std::filesystem::path path_;
 };
 

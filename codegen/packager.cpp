@@ -117,7 +117,6 @@ void check_is_free(const fs::path& from, const fs::path& to) {
 
 void export_sources(const fs::path& from, const fs::path& to) {
   check_is_free(from, to);
-  fs::create_directories(to);
   // Nothing is replaced until all of it has found room on the disk.
   const TemporaryFolder scratch(to);
   const fs::path& draft = scratch.path();
@@ -143,9 +142,7 @@ fs::path prepare_destination(const PackageOptions& options) {
     refuse("the weights would overwrite ", weight_file.string(),
            ", which is not a weight file of tecc");
   }
-  const fs::path parent = fs::absolute(options.library).parent_path();
-  fs::create_directories(parent);
-  return parent;
+  return fs::absolute(options.library).parent_path();
 }
 
 }  // namespace

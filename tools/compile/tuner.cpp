@@ -125,7 +125,6 @@ class Tuner {
 
 std::string tune(TuningFile& tuning, const Candidates& candidates, const TrialBuilder& build,
                  const TuneOptions& options) {
-  std::filesystem::create_directories(std::filesystem::absolute(options.file).parent_path());
   return Tuner(tuning, candidates, build, options).run();
 }
 

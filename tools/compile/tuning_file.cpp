@@ -50,9 +50,7 @@ void write_tuning(const std::filesystem::path& path, const TuningFile& tuning) {
         {{"kernel", key}, {"implementation", pick.implementation}, {"config", pick.config}});
   }
   const Json file{{"version", kTuningVersion}, {"caches", caches}, {"choices", choices}};
-  const std::filesystem::path parent = std::filesystem::absolute(path).parent_path();
-  std::filesystem::create_directories(parent);
-  const TemporaryFolder scratch(parent);
+  const TemporaryFolder scratch(std::filesystem::absolute(path).parent_path());
   write_file(scratch.path() / "tuning",
              {file.dump(2, ' ', false, Json::error_handler_t::replace), "\n"});
   std::filesystem::rename(scratch.path() / "tuning", path);

@@ -83,3 +83,15 @@ def test_a_machine_with_no_c_compiler(earlier):
     assert "'cc'" in done.stderr
     assert "C compiler" in done.stderr
     assert contents(folder) == before
+
+
+def test_a_failed_compile_takes_back_the_folders_that_it_made(earlier):
+    folder, command = earlier
+    (folder / "empty").mkdir()
+    before = contents(folder)
+    command = [*command[: -len(OUTPUTS)], "-o", "empty/a/b/model.so", "--report", "empty/a/r.json"]
+    run(*command, "--cc", "false", cwd=folder, status=1)
+    assert contents(folder) == before
+    run(*command, cwd=folder)
+    written = {path.name for path in contents(folder).keys() - before.keys()}
+    assert written == {"a", "b", "model.so", "model.h", "r.json"}
