@@ -1,7 +1,8 @@
 /* Vectors of TECC_LANES floats for cpu kernels, on the C compiler's vector extension.
  *
- * The few operations that need an instruction by name use builtins, since <immintrin.h> takes
- * longer to parse than a small model takes to compile. Each has a portable form. */
+ * The few operations that need an instruction by name use builtins, or assembly where those of gcc
+ * and clang differ, since <immintrin.h> takes longer to parse than a small model takes to compile.
+ * Each has a portable form. */
 #ifndef TECC_RUNTIME_KERNEL_CPU_VECTOR_H
 #define TECC_RUNTIME_KERNEL_CPU_VECTOR_H
 
@@ -15,6 +16,9 @@ typedef float unaligned_vf32 __attribute__((vector_size(4 * TECC_LANES), aligned
 #define TECC_AVX512
 #elif TECC_LANES == 8 && defined(__AVX2__)
 #define TECC_AVX2
+#endif
+#if defined(TECC_AVX512) || (defined(TECC_AVX2) && defined(__F16C__))
+#define TECC_F16C
 #endif
 
 #if TECC_LANES == 16
@@ -73,26 +77,6 @@ TECC_INLINE void store_first_vf32(float* target, vf32 a, int64_t count) {
 #endif
 }
 
-/* Vectors that are stored in a half type. */
-#define TECC_HALF_ACCESSES(half)                                                        \
-  TECC_INLINE vf32 load_first_##half##_vf32(const uint16_t* source, int64_t count) {    \
-    vf32 a = {0};                                                                       \
-    for (int lane = 0; lane < count; ++lane) a[lane] = f32_from_##half(source[lane]);   \
-    return a;                                                                           \
-  }                                                                                     \
-  TECC_INLINE void store_first_##half##_vf32(uint16_t* target, vf32 a, int64_t count) { \
-    for (int lane = 0; lane < count; ++lane) target[lane] = half##_from_f32(a[lane]);   \
-  }                                                                                     \
-  TECC_INLINE vf32 load_##half##_vf32(const uint16_t* source) {                         \
-    return load_first_##half##_vf32(source, TECC_LANES);                                \
-  }                                                                                     \
-  TECC_INLINE void store_##half##_vf32(uint16_t* target, vf32 a) {                      \
-    store_first_##half##_vf32(target, a, TECC_LANES);                                   \
-  }
-
-TECC_HALF_ACCESSES(f16)
-TECC_HALF_ACCESSES(bf16)
-
 TECC_INLINE void prefetch(const float* address) {
   __builtin_prefetch(address, 0, 2);
 }
@@ -125,16 +109,18 @@ TECC_INLINE vf32 select_vf32(vbool condition, vf32 a, vf32 b) {
 
 /* The maximum and minimum, which are `a` if either operand is NaN. */
 TECC_INLINE vf32 at_least_vf32(vf32 a, vf32 bound) {
-#if defined(TECC_AVX2)
-  return __builtin_ia32_maxps256(bound, a);
+#if defined(TECC_AVX512) || defined(TECC_AVX2)
+  __asm__("vmaxps %2, %1, %0" : "=v"(a) : "v"(bound), "v"(a));
+  return a;
 #else
   return select_vf32(a < bound, bound, a);
 #endif
 }
 
 TECC_INLINE vf32 at_most_vf32(vf32 a, vf32 bound) {
-#if defined(TECC_AVX2)
-  return __builtin_ia32_minps256(bound, a);
+#if defined(TECC_AVX512) || defined(TECC_AVX2)
+  __asm__("vminps %2, %1, %0" : "=v"(a) : "v"(bound), "v"(a));
+  return a;
 #else
   return select_vf32(a > bound, bound, a);
 #endif
@@ -180,5 +166,60 @@ TECC_REDUCE_LANES(add)
 TECC_REDUCE_LANES(mul)
 TECC_REDUCE_LANES(min)
 TECC_REDUCE_LANES(max)
+
+/* Vectors that are stored in a half type. */
+typedef uint16_t vhalf __attribute__((vector_size(2 * TECC_LANES)));
+typedef uint32_t vbits __attribute__((vector_size(4 * TECC_LANES)));
+
+TECC_INLINE vf32 widen_f16(vhalf a) {
+  vf32 wide;
+#if defined(TECC_F16C)
+  __asm__("vcvtph2ps %1, %0" : "=v"(wide) : "v"(a));
+#else
+  for (int lane = 0; lane < TECC_LANES; ++lane) wide[lane] = f32_from_f16(a[lane]);
+#endif
+  return wide;
+}
+
+TECC_INLINE vhalf narrow_f16(vf32 a) {
+  vhalf narrow;
+#if defined(TECC_F16C)
+  __asm__("vcvtps2ph $0, %1, %0" : "=v"(narrow) : "v"(a)); /* to the nearest */
+#else
+  for (int lane = 0; lane < TECC_LANES; ++lane) narrow[lane] = f16_from_f32(a[lane]);
+#endif
+  return narrow;
+}
+
+TECC_INLINE vf32 widen_bf16(vhalf a) {
+  return (vf32)(__builtin_convertvector(a, vbits) << 16);
+}
+
+TECC_INLINE vhalf narrow_bf16(vf32 a) {
+  const vbits bits = (vbits)a;
+  const vbits rounded = bits + 0x7fff + (bits >> 16 & 1);
+  const vf32 result = select_vf32(a != a, (vf32)(bits | 0x400000), (vf32)rounded);
+  return __builtin_convertvector((vbits)result >> 16, vhalf);
+}
+
+#define TECC_HALF_ACCESSES(half)                                                        \
+  TECC_INLINE vf32 load_first_##half##_vf32(const uint16_t* source, int64_t count) {    \
+    vhalf a = {0};                                                                      \
+    memcpy(&a, source, count * sizeof *source);                                         \
+    return widen_##half(a);                                                             \
+  }                                                                                     \
+  TECC_INLINE void store_first_##half##_vf32(uint16_t* target, vf32 a, int64_t count) { \
+    const vhalf narrow = narrow_##half(a);                                              \
+    memcpy(target, &narrow, count * sizeof *target);                                    \
+  }                                                                                     \
+  TECC_INLINE vf32 load_##half##_vf32(const uint16_t* source) {                         \
+    return load_first_##half##_vf32(source, TECC_LANES);                                \
+  }                                                                                     \
+  TECC_INLINE void store_##half##_vf32(uint16_t* target, vf32 a) {                      \
+    store_first_##half##_vf32(target, a, TECC_LANES);                                   \
+  }
+
+TECC_HALF_ACCESSES(f16)
+TECC_HALF_ACCESSES(bf16)
 
 #endif
