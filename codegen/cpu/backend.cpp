@@ -39,7 +39,7 @@ class CpuBackend : public Backend {
     DeviceCode device_code;
     KernelFiles files(".c", file_head());
     for (Kernel kernel : kernels) {
-      kernel.body = unroll(vectorize(cpu::use_quick_exp(kernel.body), target_.lanes));
+      kernel.body = unroll(vectorize(cpu::use_quick_forms(kernel.body), target_.lanes));
       Code code;
       device_code.calls.push_back(write_c_kernel(code, kernel, device_code.faults));
       files.add(code.text());

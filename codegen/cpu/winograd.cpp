@@ -342,7 +342,7 @@ std::vector<KernelPlan> plan_winograd(const Node& node, const Target& target) {
   if (compute_type(node.result().dtype()) != DType::kF32 || !is_constant(node.operands[1]) ||
       form.window() != Shape{kWindow, kWindow} || geometry.groups != 1 ||
       geometry.strides != Indices{1, 1} || geometry.dilations != Indices{1, 1} ||
-      form.channels().value() < target.lanes) {
+      form.channels().value() < target.lanes || node.attributes.contains("exact")) {
     return {};
   }
   std::vector<Layout> layouts{choose_layout(node, target, 4), choose_layout(node, target, 2)};

@@ -105,6 +105,18 @@ TECC_INLINE vf32 tanh_vf32(vf32 a) {
   return clamp_vf32(x * p / q, -1.0F, 1.0F);
 }
 
+/* What a cast to an integer and back gives, so 0 for NaN and never -0. */
+TECC_INLINE float integer_part_f32(float a) {
+  return a == a ? truncf(a) + 0.0F : 0.0F;
+}
+
+TECC_INLINE vf32 integer_part_vf32(vf32 a) {
+  const vf32 magnitude = abs_vf32(a);
+  const vbool may_have_fraction = magnitude < 0x1p23F;
+  const vbool small = __builtin_convertvector((vf32)((vbool)a & may_have_fraction), vbool);
+  return select_vf32(magnitude >= 0x1p23F, a, __builtin_convertvector(small, vf32));
+}
+
 #define TECC_LANEWISE(name)                                                              \
   TECC_INLINE vf32 name##_vf32(vf32 a) {                                                 \
     float lanes[TECC_LANES];                                                             \

@@ -9,6 +9,7 @@
 #include "ir/verifier.h"
 #include "passes/apply_patterns.h"
 #include "passes/copy_results.h"
+#include "passes/integer_products.h"
 #include "passes/merge_products.h"
 #include "passes/pair_convolutions.h"
 #include "passes/recognize_attention.h"
@@ -132,6 +133,10 @@ std::string compile(Graph graph, const CompileOptions& options, Cache& cache,
   // A plugin's convolution is meant to run, so the built-in pair must not take its place.
   if (std::ranges::count(extensions.implementations, "conv", &Implementation::op) == 0) {
     graph = log.after("pair_convolutions", pair_convolutions(graph, options.fusion, is_supported));
+  }
+  // On cuda, a product of floats has the precision that the user chose.
+  if (target.device == Device::kCpu) {
+    graph = log.after("integer_products", multiply_integers_as_floats(graph));
   }
   graph = log.after("simplify_products", simplify_products(graph));
   graph = log.after("copy_results", copy_results(graph));

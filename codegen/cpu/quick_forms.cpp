@@ -1,0 +1,68 @@
+// Rewrites a kernel's values into forms that run faster on vectors of floats.
+#include <cmath>
+
+#include "codegen/cpu/kernels.h"
+
+namespace tecc::cpu {
+namespace {
+
+Expr with_quick_exp(Expr quotient) {
+  if (!is_call(quotient->operands[1], Fn::kAdd)) return quotient;
+  for (const size_t side : {0, 1}) {
+    const Expr power = quotient->operands[1]->operands[side];
+    const Expr other = quotient->operands[1]->operands[1 - side];
+    if (is_call(power, Fn::kExp) && as_number(other) == 1) {
+      return quotient->operands[0] / (exp_for_sum(power->operands[0]) + other);
+    }
+  }
+  return quotient;
+}
+
+bool is_widened_byte(Expr value) {
+  return value.type() == DType::kI32 && is_call(value, Fn::kCast) &&
+         byte_size(value->operands[0].type()) == 1;
+}
+
+/// The same as a cast to f32. A float that was made an integer, as in quantising, stays a float.
+Expr as_float(Expr value) {
+  const DType type = value.type();
+  if (is_widened_byte(value)) return as_float(value->operands[0]);
+  if (is_call(value, Fn::kSub) && is_widened_byte(value->operands[0])) {
+    const Expr zero_point = value->operands[1];
+    if (is_widened_byte(zero_point) || std::abs(as_number(zero_point).value_or(NAN)) <= UINT8_MAX) {
+      return as_float(value->operands[0]) - as_float(zero_point);
+    }
+  }
+  const bool is_integer = !is_float(type) && type != DType::kBool;
+  if (!is_integer || !is_call(value, Fn::kCast) || value->operands[0].type() != DType::kF32) {
+    return cast(DType::kF32, value);
+  }
+  const double count = std::exp2(8 * byte_size(type));
+  const double least = is_signed_integer(type) ? -count / 2 : 0;
+  const Expr saturated = min(max(value->operands[0], literal(DType::kF32, least)),
+                             literal(DType::kF32, least + count - 1));
+  return intrinsic(DType::kF32, "integer_part_f32", {saturated});
+}
+
+Expr quicken(Expr part) {
+  if (part.type() != DType::kF32) return part;
+  if (is_call(part, Fn::kDiv)) return with_quick_exp(part);
+  return is_call(part, Fn::kCast) ? as_float(part->operands[0]) : part;
+}
+
+}  // namespace
+
+Expr exp_for_sum(Expr x) {
+  return intrinsic(DType::kF32, "exp_for_sum_f32", {x});
+}
+
+Block use_quick_forms(Block block) {
+  for (Stmt& statement : block) {
+    if (statement.value.exists()) statement.value = rewrite(statement.value, quicken);
+    statement.body = use_quick_forms(std::move(statement.body));
+    statement.otherwise = use_quick_forms(std::move(statement.otherwise));
+  }
+  return block;
+}
+
+}  // namespace tecc::cpu
