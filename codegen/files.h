@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/interruption.h"
+#include "ir/interruption.h"
 
 namespace tecc {
 

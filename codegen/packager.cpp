@@ -179,7 +179,7 @@ StagedLibrary::StagedLibrary(const Program& program, const Backend& backend,
 }
 
 void StagedLibrary::install() const {
-  if (is_interrupted()) refuse("interrupted");
+  stop_if_interrupted();
   PackageOptions staged = options_;
   staged.library = path();
   const std::vector<fs::path> sources = files_written(staged);

@@ -11,7 +11,7 @@
 #include <cstring>
 #include <map>
 
-#include "codegen/interruption.h"
+#include "ir/interruption.h"
 #include "tecc/error.h"
 
 namespace tecc {

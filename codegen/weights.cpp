@@ -4,9 +4,9 @@
 #include <fstream>
 
 #include "codegen/digest.h"
-#include "codegen/interruption.h"
 #include "codegen/progress.h"
 #include "ir/batch_evaluator.h"
+#include "ir/interruption.h"
 #include "runtime/weights.h"
 
 namespace tecc {
@@ -86,7 +86,7 @@ class WeightWriter {
 
  private:
   void flush() {
-    if (is_interrupted()) refuse("interrupted");
+    stop_if_interrupted();
     digest_.add(pending_);
     file_ << pending_;
     check();

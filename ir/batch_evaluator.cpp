@@ -7,6 +7,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "ir/interruption.h"
+
 namespace tecc {
 namespace {
 
@@ -240,6 +242,7 @@ class BatchEvaluator {
     const Index variable = expr->indices[depth];
     const Column extents = evaluate_index(variable.extent());
     for (int64_t step = 0;; ++step) {
+      stop_if_interrupted();
       Mask running(width_);
       for (size_t k = 0; k < width_; ++k) {
         running[k] = static_cast<char>(active[k] != 0 && step < extents[k].integer);
@@ -336,6 +339,7 @@ void stream_elements(DType dtype, const Indices& axes, Expr body,
   const Mask all(width, 1);
   std::string bytes;
   for (int64_t first = 0; first < layout.size(); first += width) {
+    stop_if_interrupted();
     // The last batch wraps around to the first elements, and only its start is stored.
     int64_t stride = layout.size();
     for (size_t axis = 0; axis < axes.size(); ++axis) {

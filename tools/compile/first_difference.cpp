@@ -20,7 +20,6 @@ std::vector<Tensor> evaluate_in_sight(const Graph& graph, const std::vector<Tens
   Progress progress("evaluating", std::ssize(graph.main.nodes));
   return evaluate(graph, parameters,
                   [&](const Node& node, std::vector<Tensor>& results, const Substitution& symbols) {
-                    if (is_interrupted()) refuse("interrupted");
                     observe(node, results, symbols);
                     progress.advance();
                   });

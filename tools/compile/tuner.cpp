@@ -57,7 +57,7 @@ class Tuner {
 
  private:
   TrialResult challenge(const Tuning& tuning) {
-    if (is_interrupted()) refuse("interrupted");
+    stop_if_interrupted();
     // A new name each time, since the loader may keep an unloaded library's name.
     const Contender challenger =
         build_(tuning, scratch_.path() / cat("challenger", ++challenges_, ".so"));

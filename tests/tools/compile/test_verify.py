@@ -2,6 +2,9 @@
 
 import re
 import shutil
+import signal
+import subprocess
+import time
 
 import numpy as np
 import onnx
@@ -166,3 +169,24 @@ def test_with_no_gpu_it_says_what_to_do(tmp_path):
     no_gpu = launcher("cuda", "--device", "none")
     done = run(*no_gpu, *command, "--target", "cuda", *one_arch("cuda"), status=1)
     assert "tecc-sim --" in done.stderr
+
+
+def test_ctrl_c_ends_it_in_the_middle_of_a_node(tmp_path):
+    """The reference would take many minutes for this one."""
+    text = """g (float[1, 1, 2000, 2000] x, float[1, 1, 1000, 1000] w) => (float[1, 1, 1001, 1001] y) {
+        y = Conv(x, w) }"""
+    onnx.save(parse_model(text), tmp_path / "model.onnx")
+    with subprocess.Popen(
+        [tool("tecc-compile"), "model.onnx", "--target", "cpu", "-o", "model.so", "--verify"],
+        cwd=tmp_path,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            while process.poll() is None and not any(tmp_path.glob(".tecc-*/model.so")):
+                time.sleep(0.02)
+            time.sleep(1)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == -signal.SIGINT
+        finally:
+            process.kill()
+    assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]

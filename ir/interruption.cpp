@@ -1,7 +1,9 @@
-#include "codegen/interruption.h"
+#include "ir/interruption.h"
 
 #include <array>
 #include <csignal>
+
+#include "tecc/error.h"
 
 namespace tecc {
 namespace {
@@ -32,6 +34,10 @@ DeferredInterruption::~DeferredInterruption() {
 
 bool is_interrupted() {
   return noted_signal != 0;
+}
+
+void stop_if_interrupted() {
+  if (is_interrupted()) refuse("interrupted");
 }
 
 }  // namespace tecc

@@ -13,7 +13,9 @@ class DeferredInterruption {
   DeferredInterruption& operator=(const DeferredInterruption&) = delete;
 };
 
-/// Whether a signal waits. Long work should then throw, so that the destructors run.
+/// Whether a signal waits.
 bool is_interrupted();
+/// For long work to call. It throws if a signal waits, so that the destructors run.
+void stop_if_interrupted();
 
 }  // namespace tecc
