@@ -28,7 +28,7 @@ def main() -> None:
         b = torch.randn(batch, k, n, device=device)
         r = matmul(a=a, b=b)
         torch.testing.assert_close(r, torch.bmm(a, b))
-        print(f"{list(a.shape)} @ {list(b.shape)} on {r.device} agrees with torch.bmm")
+        print(f"{list(a.shape)} @ {list(b.shape)} on {matmul.target} agrees with torch.bmm")
 
 
 if __name__ == "__main__":
