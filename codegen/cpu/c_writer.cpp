@@ -69,7 +69,7 @@ class CWriter : public KernelWriter {
     for (size_t k = 0; k < kernel.parameters.buffers.size(); ++k) {
       pointers_[kernel.parameters.buffers[k]] = declarations[k];
     }
-    const std::string body = code().capture([&] { write_body(kernel); });
+    const std::string body = function_body([&] { write_body(kernel); });
     for (const std::string& function : tile_functions_) code().paste(function);
     code().comment(cat(kernel.comment, "\nTasks: ", c_string(to_string(tasks_.value_or(1)))));
     code().list(cat("static void ", kernel.name, "_body("),
@@ -90,6 +90,13 @@ class CWriter : public KernelWriter {
   }
 
  private:
+  std::string function_body(const std::function<void()>& write_statements) {
+    return code().capture([&] {
+      code().line("keep_stack_aligned();");
+      write_statements();
+    });
+  }
+
   /// Unrolled, a gather builds its vector in a register rather than through memory.
   void annotate_lane_loop(Expr per_lane) override {
     if (per_lane->operands[0]->kind == ExprKind::kLoad && per_lane->indices[1].constant()) {
@@ -164,7 +171,7 @@ class CWriter : public KernelWriter {
     const std::string function = new_name(name_ + "_tiles");
     tile_functions_.push_back(code().capture_outermost([&] {
       code().list(cat("TECC_APART void ", function, "("), declarations, ") {");
-      code().paste(code().capture([&] { KernelWriter::write_statement(loop); }));
+      code().paste(function_body([&] { KernelWriter::write_statement(loop); }));
       code().line("}\n");
     }));
     code().list(function + "(", arguments, ");");

@@ -84,6 +84,15 @@ TECC_INLINE void prefetch(const float* address) {
 /* A function whose registers are allocated apart from its caller's. */
 #define TECC_APART static __attribute__((noinline))
 
+/* Stands first in each function. gcc 12 aligns the stack only for what it addresses directly, and
+ * then crashes on aligned moves to a local array that it reaches through a pointer. */
+TECC_INLINE void keep_stack_aligned(void) {
+#if defined(__x86_64__) && !defined(__clang__)
+  vf32 on_stack;
+  __asm__ volatile("" : "=m"(on_stack));
+#endif
+}
+
 /* Stands before a loop that needs all vector registers. Without it, the compiler may keep an
  * epilogue's constants in some and spill a sum, which halves the loop's speed. */
 TECC_INLINE void free_vector_registers(void) {

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.codegen.cpu.small_models import architectures
 from tests.frontend.evaluated import EvaluatedModel
 from tests.harness import BUILD, assert_close, one_arch, parse_model
 
@@ -63,6 +64,12 @@ def check_seed(seed, compile_model, target, monkeypatch):
 def test_a_few_seeds_cover_every_decision(compile_model, target, monkeypatch):
     features = [check_seed(seed, compile_model, target, monkeypatch) for seed in range(QUICK_SEEDS)]
     assert FEATURES[target] <= set().union(*features)
+
+
+@pytest.mark.skipif("x86-64-v4" not in architectures(), reason="needs AVX-512")
+@pytest.mark.parametrize("target", ["cpu"])
+def test_a_local_array_that_gcc_12_would_misalign(compile_model, target, monkeypatch):
+    check_seed(21, compile_model, target, monkeypatch)
 
 
 @pytest.mark.full
