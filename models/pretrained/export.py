@@ -20,6 +20,7 @@ from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM
 
 from models.pretrained import generate, similarity
+from models.pretrained.in_doubles import evaluate_in_doubles
 from models.pretrained.onnx_files import (
     Flattened,
     Tensors,
@@ -89,7 +90,8 @@ def export_piper(folder: Path) -> None:
     for phonemes in PHONEMES:
         ids = [ids_of[symbol][0] for symbol in "_".join(f"^{phonemes}$")]
         calls.append([np.array([ids]), np.array([len(ids)]), no_noise])
-    write_data_sets(folder, calls)
+    # The voice amplifies rounding so much that ONNX Runtime's own error nearly fills the tolerance.
+    write_data_sets(folder, calls, evaluate_in_doubles)
 
 
 EXPORTS: dict[str, Callable[[Path], None]] = {

@@ -16,7 +16,7 @@ def run_with_pytorch(module, *arguments, target="cpu"):
 
 
 def check_data_sets(model):
-    """Compares the outputs with ONNX Runtime's, at the tolerance of the model's precision."""
+    """Compares the outputs with the stored ones, at the tolerance of the model's precision."""
     data_sets = sorted(model.onnx_path.parent.glob("test_data_set_*"))
     assert len(data_sets) >= 2
     for data_set in data_sets:

@@ -37,7 +37,7 @@ def read_input(model, data_set, index):
 
 
 @pytest.mark.parametrize("name", ["resnet50", "minilm", "minilm-int8", "distilgpt2", "piper"])
-def test_agrees_with_onnx_runtime(compiled, name):
+def test_gives_the_expected_outputs(compiled, name):
     check_data_sets(compiled(name))
 
 
