@@ -322,6 +322,7 @@ class ProgramBuilder {
     std::vector<Block> launches = builder.build(lower_sweeps_);
     const Block* main = main_launch(launches);
     for (Block& body : launches) {
+      const Index flops = &body == main ? flops_of(group) : 0;
       const std::vector<std::string> nodes = builder.onnx_nodes();
       const KernelParameters parameters = parameters_of(body);
       const auto [known, is_new] =
@@ -332,7 +333,7 @@ class ProgramBuilder {
         program_.kernels.push_back({name, comment_for(group, nodes), parameters, std::move(body)});
       }
       steps.push_back({Launch{known->second, parameters.buffers, implementation_of(group), nodes,
-                              &body == main ? flops_of(group) : 0, &group.root()}});
+                              flops, &group.root()}});
     }
   }
 

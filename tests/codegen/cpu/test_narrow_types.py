@@ -54,7 +54,8 @@ def test_wide_integers_are_not_multiplied_as_floats(compile_cpu):
 
 @pytest.mark.parametrize(("channels", "groups"), [(24, 1), (70, 1), (32, 32), (80, 2)])
 def test_a_quantised_convolution(compile_cpu, channels, groups):
-    text = f"""g (uint8[1, {channels}, 24, 24] x) => (int32[1, 32, 24, 24] y) <uint8 zero = {{1}}> {{
+    text = f"""g (uint8[1, {channels}, 24, 24] x) => (int32[1, 32, 24, 24] y)
+        <uint8 zero = {{1}}> {{
         y = ConvInteger<pads = [1, 1, 1, 1], group = {groups}>(x, w, zero) }}"""
     x = large_codes(np.uint8, 1, channels, 24, 24)
     model = compile_cpu(with_weights(text, w=large_codes(np.uint8, 32, channels // groups, 3, 3)))

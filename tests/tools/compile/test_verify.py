@@ -173,8 +173,8 @@ def test_with_no_gpu_it_says_what_to_do(tmp_path):
 
 def test_ctrl_c_ends_it_in_the_middle_of_a_node(tmp_path):
     """The reference would take many minutes for this one."""
-    text = """g (float[1, 1, 2000, 2000] x, float[1, 1, 1000, 1000] w) => (float[1, 1, 1001, 1001] y) {
-        y = Conv(x, w) }"""
+    text = """g (float[1, 1, 2000, 2000] x, float[1, 1, 1000, 1000] w)
+        => (float[1, 1, 1001, 1001] y) { y = Conv(x, w) }"""
     onnx.save(parse_model(text), tmp_path / "model.onnx")
     with subprocess.Popen(
         [tool("tecc-compile"), "model.onnx", "--target", "cpu", "-o", "model.so", "--verify"],
