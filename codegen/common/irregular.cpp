@@ -1,5 +1,6 @@
 #include "codegen/common/irregular.h"
 
+#include "codegen/common/fft.h"
 #include "codegen/common/irregular_kernels.h"
 
 namespace tecc {
@@ -9,11 +10,15 @@ constexpr int64_t kThreadsPerBlock = 128;
 // Inserting costs up to this many moves for each element, but on most data next to none.
 constexpr int64_t kMostInserted = 128;
 
+// For so few of so short a row, nothing is quicker.
+constexpr int64_t kFewInserted = 8;
+constexpr int64_t kShortRow = 512;
+
 using Condition = bool (*)(const Node&);
 
 Implementation implementation(std::string name, std::string op, Device device,
-                              void (*build)(const irregular::Launches&),
-                              Condition takes = nullptr) {
+                              void (*build)(const irregular::Launches&), Condition takes = nullptr,
+                              int priority = 10) {
   const auto plan = [=](const Node& node, const Target&) -> std::vector<KernelPlan> {
     if (takes != nullptr && !takes(node)) return {};
     return {{.takes_epilogue = false,
@@ -21,11 +26,18 @@ Implementation implementation(std::string name, std::string op, Device device,
                build({node, device, kernel, ports, ports.result_buffer(0)});
              }}};
   };
-  return {cat(device, ".", name), std::move(op), device, takes == nullptr ? 10 : 20, plan};
+  return {cat(device, ".", name), std::move(op), device, priority, plan};
 }
 
 bool wants_few(const Node& argsort) {
   return argsort.result().dim(1).upper_bound() <= kMostInserted;
+}
+
+bool drops_many(const Node& argsort) {
+  const Index length = argsort.operands[0].dim(1);
+  const Index count = argsort.result().dim(1);
+  return count != length &&
+         (count.upper_bound() > kFewInserted || length.upper_bound() > kShortRow);
 }
 
 }  // namespace
@@ -33,6 +45,11 @@ bool wants_few(const Node& argsort) {
 namespace irregular {
 
 void Launches::for_each(const Shape& shape, const std::function<void(const Indices&)>& body) const {
+  spread(shape, body);
+  kernel.next_launch();
+}
+
+void Launches::spread(const Shape& shape, const std::function<void(const Indices&)>& body) const {
   const Index count = product(shape);
   if (device == Device::kCpu) {
     kernel.loop("task", count, LoopKind::kParallel,
@@ -45,13 +62,27 @@ void Launches::for_each(const Shape& shape, const std::function<void(const Indic
       });
     });
   }
-  kernel.next_launch();
 }
 
 const Buffer* Launches::local(const std::string& name, Expr initial) const {
   const Buffer* variable = kernel.allocate(name, initial.type(), Scope::kRegister);
   kernel.store(variable, 0, initial);
   return variable;
+}
+
+Index bits_for(KernelBuilder& kernel, Index count) {
+  const Index bit = Index::variable("bit", 62);
+  const Expr is_needed = less(call(Fn::kShiftLeft, {Index(1), bit}), count);
+  return kernel.let("bits", sum({bit}, cast(DType::kI64, is_needed)), 63);
+}
+
+Index power_of_two(KernelBuilder& kernel, Index bits, Index most) {
+  if (bits.constant()) return int64_t{1} << bits.value();
+  return kernel.let("mask", call(Fn::kShiftLeft, {Index(1), bits}) - Expr(Index(1)), most) + 1;
+}
+
+Index exceeds(Index size, int64_t limit) {
+  return size.upper_bound() <= limit ? 0 : min(floordiv(size, limit + 1), 1);
 }
 
 }  // namespace irregular
@@ -63,9 +94,12 @@ void register_irregular_implementations(Registry& registry) {
     registry.add(implementation("scatter", "scatter", device, build_scatter));
     registry.add(implementation("suppress", "suppress", device, build_suppress));
     registry.add(implementation("tree_ensemble", "tree_ensemble", device, build_tree_ensemble));
+    registry.add({cat(device, ".fft"), "fft", device, 10, plan_fft});
   }
+  registry.add(implementation("insertion_sort", "argsort", Device::kCpu, build_insertion_sort,
+                              wants_few, 20));
   registry.add(
-      implementation("insertion_sort", "argsort", Device::kCpu, build_insertion_sort, wants_few));
+      implementation("selection", "argsort", Device::kCpu, build_selection, drops_many, 30));
   registry.add(implementation("merge_sort", "argsort", Device::kCpu, build_merge_sort));
   registry.add(implementation("rank_sort", "argsort", Device::kCuda, build_rank_sort));
 }

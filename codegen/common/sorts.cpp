@@ -1,12 +1,14 @@
-// Stable sorts. They move places, and look each place's key up in the operand.
+// Stable sorts, of which only the first places may be wanted.
 #include "codegen/common/irregular_kernels.h"
 
 namespace tecc::irregular {
 namespace {
 
-// A level of the rank sort merges this many runs, and its last level all that are left.
+// A level of the rank sort merges 16 runs.
 constexpr int kFanInBits = 4;
-constexpr int kMostLevels = 6;
+constexpr int kMostLevels = 11;
+// Selection passes over so many elements at once, if their best is no good.
+constexpr int64_t kBatch = 32;
 
 Expr number(int64_t value) {
   return Index(value);
@@ -18,104 +20,166 @@ struct Sort {
   Index rows = launches.node.operands[0].dim(0);
   Index length = launches.node.operands[0].dim(1);
   Index count = launches.node.result().dim(1);
+  bool is_descending = launches.node.integer("descending") != 0;
 
-  Expr key(Index row, Expr place) const {
+  Expr element(Index row, Expr place) const {
     return with_index(place, length, [&](Index at) { return launches.ports.in(0, {row, at}); });
   }
 
-  /// Whether the key `a` must come before `b`.
+  /// Whether the element `a` must come before `b`.
   Expr precedes(Expr a, Expr b) const {
-    if (launches.node.integer("descending") != 0) std::swap(a, b);
+    if (is_descending) std::swap(a, b);
     return is_float(a.type()) ? equal(a, a) && !less_equal(b, a) : less(a, b);
   }
 };
 
-/// The least number of bits that counts to `length`.
-Expr bits_for(Index length) {
-  const Index bit = Index::variable("bit", 62);
-  return sum({bit}, cast(DType::kI64, less(call(Fn::kShiftLeft, {number(1), bit}), length)));
-}
+/// cpu: a list of keys with their places. Two halves take turns as source and target of merges.
+class Candidates {
+ public:
+  Candidates(const Sort& sort, Index row, Index capacity)
+      : sort_(sort), kernel_(sort.kernel), row_(row), half_(capacity + 1) {
+    keys_ = kernel_.allocate("keys", key_of(0).type(), Scope::kScratch, half_ * 2);
+    places_ = kernel_.allocate("places", DType::kI64, Scope::kScratch, half_ * 2);
+  }
 
-/// Merges the sorted runs of `width` places from `source` on into runs twice as long.
-void merge_runs(const Sort& sort, Index row, const Buffer* places, Index source, Index target,
-                Index width) {
-  KernelBuilder& kernel = sort.kernel;
-  kernel.loop("pair", ceildiv(sort.length, width * 2), [&](Index pair) {
-    const Index start = pair * width * 2;
-    const Index middle = min(start + width, sort.length);
-    const Index end = min(start + width * 2, sort.length);
-    const Buffer* next_left = sort.launches.local("next_left", start);
-    kernel.loop("step", end - start, [&](Index step) {
-      const Index left = kernel.let("left", load(next_left), sort.length + 1);
-      const Index right = middle + start + step - left;
-      const auto key = [&](Index slot) { return sort.key(row, load(places, source + slot)); };
-      const Expr both_remain = less(left, middle) && less(right, end);
-      const Buffer* takes_left = sort.launches.local(
-          "takes_left",
-          if_then_else(both_remain, !sort.precedes(key(right), key(left)), less(left, middle)));
-      const Index taken = kernel.let("taken", select(load(takes_left), left, right), sort.length);
-      kernel.store(places, target + start + step, load(places, source + taken));
-      kernel.store(next_left, 0, Expr(left) + cast(DType::kI64, load(takes_left)));
+  Index slot(const std::string& name, Expr value) const { return kernel_.let(name, value, half_); }
+  Expr key_at(Index slot) const { return load(keys_, slot); }
+  Expr place_at(Index slot) const { return load(places_, slot); }
+
+  void put(Index slot, Index place) const {
+    kernel_.store(keys_, slot, key_of(place));
+    kernel_.store(places_, slot, place);
+  }
+
+  /// Of the first `size`, the best come first and in order. The first `sorted` are in order
+  /// already.
+  void sort(Index size, Index sorted) const {
+    const Index passes = bits_for(kernel_, size);
+    kernel_.loop("pass", passes, [&](Index pass) {
+      merge_runs(size, sorted, mod(pass, 2) * half_, mod(pass + 1, 2) * half_,
+                 power_of_two(kernel_, pass, half_));
     });
+    kernel_.loop("slot", sort_.count * mod(passes, 2), [&](Index to) { move(half_ + to, to); });
+  }
+
+  void write_result() const {
+    kernel_.loop("slot", sort_.count, [&](Index slot) {
+      kernel_.store(sort_.launches.result, row_ * sort_.count + slot, place_at(slot));
+    });
+  }
+
+ private:
+  Expr key_of(Index place) const { return sort_key(sort_.launches, row_, place); }
+
+  void move(Index from, Index to) const {
+    kernel_.store(keys_, to, key_at(from));
+    kernel_.store(places_, to, place_at(from));
+  }
+
+  void merge_runs(Index size, Index sorted, Index source, Index target, Index width) const {
+    const Index skipped = floordiv(sorted, width * 2) * width * 2;
+    kernel_.loop("slot", skipped, [&](Index slot) { move(source + slot, target + slot); });
+    kernel_.loop("pair", ceildiv(size - skipped, width * 2), [&](Index pair) {
+      const Index start = slot("start", skipped + pair * width * 2);
+      const Index middle = min(start + width, size);
+      const Index end = min(start + width * 2, size);
+      const Buffer* next_left = sort_.launches.local("next_left", start);
+      // With no branch on the keys, which no processor could predict.
+      kernel_.loop("step", end - start, [&](Index step) {
+        const Index left = slot("left", load(next_left));
+        const Index right = slot("right", middle + start + step - left);
+        const Expr is_ahead = less_equal(key_at(source + left), key_at(source + right));
+        const Index takes_left = kernel_.let(
+            "takes_left", less(left, middle) && (less_equal(end, right) || is_ahead), 2);
+        move(source + right + takes_left * (left - right), target + start + step);
+        kernel_.store(next_left, 0, left + takes_left);
+      });
+    });
+  }
+
+  const Sort& sort_;
+  KernelBuilder& kernel_;
+  Index row_;
+  Index half_;
+  const Buffer* keys_;
+  const Buffer* places_;
+};
+
+/// False only if none of `size` elements from `first` on goes before `bound`.
+Expr may_precede(const Sort& sort, Index row, Index first, Index size, Expr bound) {
+  const Buffer* best = sort.launches.local("best", bound);
+  sort.kernel.loop("offset", size, LoopKind::kVector, [&](Index offset) {
+    sort.kernel.accumulate(best, 0, sort.is_descending ? Fn::kMax : Fn::kMin,
+                           sort.launches.ports.in(0, {row, first + offset}));
   });
+  return !equal(load(best), bound);
 }
 
 /// One level of the rank sort. Only the first `count` places of each run are kept.
 struct Level {
   const Sort& sort;
-  const Buffer* source;  ///< null on the first level, whose runs are single elements
-  int width_bits;
+  Index length;
+  Index width_bits;
+  Index width;
+  std::function<Expr(Index)> place_at;
 
-  Index width() const { return int64_t{1} << width_bits; }
-  Index kept(Index run) const { return min(min(width(), sort.length - run * width()), sort.count); }
-  Expr place_at(Index row, Index slot) const {
-    return source == nullptr ? Expr(slot) : load(source, row * sort.length + slot);
-  }
+  Index kept(Index run) const { return min(min(width, length - run * width), sort.count); }
 
-  /// Adds to `rank` how many elements of `run` go before `key`, by binary search.
-  void count_before(const Buffer* rank, Index row, Index run, Expr key, Expr wins_ties) const {
+  /// Adds to `rank` how many elements of `run` go before `own`, by binary search.
+  void count_before(const Buffer* rank, Index row, Index run, Expr own, Expr wins_ties) const {
     KernelBuilder& kernel = sort.kernel;
     const Buffer* passed = sort.launches.local("passed", number(0));
     kernel.loop("bit", width_bits + 1, [&](Index bit) {
-      const Expr probe = load(passed) + call(Fn::kShiftRight, {width(), bit});
+      const Expr probe = load(passed) + call(Fn::kShiftRight, {width, bit});
       kernel.when(less_equal(probe, kept(run)), [&] {
-        const Index offset = kernel.let("offset", probe - number(1), width());
-        const Expr other = sort.key(row, place_at(row, run * width() + offset));
+        const Index offset = kernel.let("offset", probe - number(1), width);
+        const Expr other = sort.element(row, place_at(run * width + offset));
         const Expr goes_before =
-            select(wins_ties, !sort.precedes(key, other), sort.precedes(other, key));
+            select(wins_ties, !sort.precedes(own, other), sort.precedes(other, own));
         kernel.when(goes_before, [&] { kernel.store(passed, 0, offset + 1); });
       });
     });
     kernel.store(rank, 0, load(rank) + load(passed));
   }
 
-  /// Each element finds its own place in the merged run: no thread waits for another.
-  void merge_into(const Buffer* target, Index row_stride, bool merges_all) const {
+  /// An element finds its own slot in the merged run: no thread waits for another.
+  void merge(Index row, Index slot, Index fan_in, const std::function<void(Index)>& move_to) const {
     KernelBuilder& kernel = sort.kernel;
-    const Index runs = ceildiv(sort.length, width());
-    const Index fan_in = int64_t{1} << kFanInBits;
-    sort.launches.for_each({sort.rows, sort.length}, [&](const Indices& at) {
-      const Index row = at[0];
-      const Index own = floordiv(at[1], width());
-      const Index first = merges_all ? 0 : floordiv(own, fan_in) * fan_in;
-      kernel.when(less(mod(at[1], width()), sort.count), [&] {
-        const Buffer* key = sort.launches.local("key", sort.key(row, place_at(row, at[1])));
-        const Buffer* rank = sort.launches.local("rank", mod(at[1], width()));
-        kernel.loop("run", merges_all ? runs : min(fan_in, runs - first), [&](Index offset) {
-          const Index run = first + offset;
-          kernel.when(!equal(run, own) && less(load(rank), sort.count),
-                      [&] { count_before(rank, row, run, load(key), less(run, own)); });
-        });
-        kernel.when(less(load(rank), sort.count), [&] {
-          const Index slot = first * width() + kernel.let("slot", load(rank), sort.count);
-          kernel.store(target, row * row_stride + slot, place_at(row, at[1]));
-        });
+    const Index own_run = floordiv(slot, width);
+    const Index first = floordiv(own_run, fan_in) * fan_in;
+    kernel.when(less(mod(slot, width), sort.count), [&] {
+      const Buffer* own = sort.launches.local("own", sort.element(row, place_at(slot)));
+      const Buffer* rank = sort.launches.local("rank", mod(slot, width));
+      kernel.loop("run", min(fan_in, ceildiv(length, width) - first), [&](Index offset) {
+        const Index run = first + offset;
+        kernel.when(!equal(run, own_run) && less(load(rank), sort.count),
+                    [&] { count_before(rank, row, run, load(own), less(run, own_run)); });
       });
+      kernel.when(less(load(rank), sort.count),
+                  [&] { move_to(first * width + kernel.let("slot", load(rank), sort.count)); });
     });
   }
 };
 
 }  // namespace
+
+Expr sort_key(const Launches& launches, Index row, Index place) {
+  const Expr x = launches.ports.in(0, {row, place});
+  const DType type = byte_size(x.type()) == 8 ? DType::kU64 : DType::kU32;
+  const Expr top_bit =
+      shift_left(integer_literal(type, 1), integer_literal(type, int64_t{8} * byte_size(type) - 1));
+  Expr key;
+  if (is_float(x.type())) {
+    // Both zeros get one key, and so do all NaNs.
+    const Expr bits = bitcast(type, x);
+    const Expr ordered =
+        select(less(x, literal(x.type(), 0)), bitwise_not(bits), bitwise_or(bits, top_bit));
+    key = select(equal(x, x), ordered, bitwise_not(integer_literal(type, 0)));
+  } else {
+    key = is_signed_integer(x.type()) ? bitwise_xor(cast(type, x), top_bit) : cast(type, x);
+  }
+  return launches.node.integer("descending") != 0 ? bitwise_not(key) : key;
+}
 
 void build_insertion_sort(const Launches& launches) {
   const Sort sort{launches};
@@ -126,7 +190,7 @@ void build_insertion_sort(const Launches& launches) {
     const auto place_at = [&](Index slot) { return load(launches.result, first + slot); };
     kernel.loop("place", sort.length, [&](Index place) {
       const auto beats = [&](Index slot) {
-        return sort.precedes(sort.key(row, place), sort.key(row, place_at(slot)));
+        return sort.precedes(sort.element(row, place), sort.element(row, place_at(slot)));
       };
       kernel.when(if_then_else(less(place, sort.count), boolean(true), beats(sort.count - 1)), [&] {
         const Index last = min(place, sort.count - 1);
@@ -146,35 +210,85 @@ void build_insertion_sort(const Launches& launches) {
 
 void build_merge_sort(const Launches& launches) {
   const Sort sort{launches};
-  KernelBuilder& kernel = launches.kernel;
   launches.for_each({sort.rows}, [&](const Indices& task) {
-    // The two halves take turns as source and target.
-    const Buffer* places = kernel.allocate("places", DType::kI64, Scope::kScratch, sort.length * 2);
-    const auto half = [&](Index pass) { return mod(pass, 2) * sort.length; };
-    kernel.loop("place", sort.length, [&](Index place) { kernel.store(places, place, place); });
-    const Index passes = kernel.let("passes", bits_for(sort.length), 63);
-    kernel.loop("pass", passes, [&](Index pass) {
-      const Index width =
-          kernel.let("gap", call(Fn::kShiftLeft, {number(1), pass}) - number(1), sort.length) + 1;
-      merge_runs(sort, task[0], places, half(pass), half(pass + 1), width);
-    });
-    kernel.loop("slot", sort.count, [&](Index slot) {
-      kernel.store(launches.result, task[0] * sort.count + slot, load(places, half(passes) + slot));
-    });
+    const Candidates all(sort, task[0], sort.length);
+    launches.kernel.loop("place", sort.length, [&](Index place) { all.put(place, place); });
+    all.sort(sort.length, 0);
+    all.write_result();
   });
 }
 
-void build_rank_sort(const Launches& launches) {
+void build_selection(const Launches& launches) {
   const Sort sort{launches};
-  const Buffer* source = nullptr;
-  for (int level = 1;; ++level) {
-    const Level merge{sort, source, (level - 1) * kFanInBits};
-    if (level == kMostLevels || sort.length.upper_bound() <= int64_t{1} << (level * kFanInBits)) {
-      return merge.merge_into(launches.result, sort.count, true);
-    }
-    source = launches.kernel.allocate("runs", DType::kI64, Scope::kGlobal, sort.rows * sort.length);
-    merge.merge_into(source, sort.length, false);
+  KernelBuilder& kernel = launches.kernel;
+  const Index enough = sort.count * 2 + kBatch;
+  launches.for_each({sort.rows * min(sort.count, 1)}, [&](const Indices& task) {
+    const Index row = task[0];
+    const Candidates best(sort, row, min(enough + kBatch, sort.length));
+    const Buffer* size = launches.local("size", number(0));
+    // From the first sort on, an element must beat the last of those that it kept.
+    const Buffer* kept = launches.local("kept", number(0));
+    const Expr takes_all = equal(load(kept), number(0));
+    const Buffer* bound = launches.local("bound", launches.ports.in(0, {row, 0}));
+    const Index batches = ceildiv(sort.length, kBatch);
+    kernel.loop("batch", batches, [&](Index batch) {
+      const Index first = batch * kBatch;
+      const Index elements = min(kBatch, sort.length - first);
+      kernel.when(may_precede(sort, row, first, elements, load(bound)) || takes_all, [&] {
+        kernel.loop("offset", elements, [&](Index offset) {
+          const Expr element = launches.ports.in(0, {row, first + offset});
+          kernel.when(sort.precedes(element, load(bound)) || takes_all, [&] {
+            best.put(best.slot("slot", load(size)), first + offset);
+            kernel.accumulate(size, 0, Fn::kAdd, number(1));
+          });
+        });
+      });
+      kernel.when(less_equal(enough, load(size)) || equal(batch, batches - 1), [&] {
+        const Index sorted = best.slot("sorted", load(kept));
+        best.sort(best.slot("gathered", load(size)), sorted);
+        for (const Buffer* counter : {size, kept}) kernel.store(counter, 0, sort.count);
+        kernel.store(bound, 0, sort.element(row, best.place_at(sort.count - 1)));
+      });
+    });
+    best.write_result();
+  });
+}
+
+void sort_by_ranks(const Launches& launches, const Buffer* selected, Index is_needed) {
+  const Sort sort{launches};
+  KernelBuilder& kernel = launches.kernel;
+  const Index length = selected == nullptr ? sort.length : sort.count;
+  const bool is_short = length.upper_bound() <= kMostRankedAtOnce;
+  Index levels = 1;
+  for (int level = 1; level < kMostLevels && !is_short; ++level) {
+    levels = levels + exceeds(length, int64_t{1} << (level * kFanInBits));
   }
+  // The levels take turns with its halves.
+  const Buffer* runs = kernel.allocate("runs", DType::kI64, Scope::kGlobal, sort.rows * length * 2);
+  kernel.loop("level", levels * is_needed, LoopKind::kLaunches, [&](Index level) {
+    launches.spread({sort.rows, length}, [&](const Indices& at) {
+      const auto address = [&](Index half, Index slot) {
+        return linearize({mod(half, 2), at[0], slot}, {2, sort.rows, length});
+      };
+      const auto place_at = [&](Index slot) {
+        const Expr first = selected == nullptr ? Expr(slot) : load(selected, at[0] * length + slot);
+        return if_then_else(equal(level, Index(0)), first, load(runs, address(level + 1, slot)));
+      };
+      const Index bits = level * kFanInBits;
+      const Level merging{sort, length, bits, power_of_two(kernel, bits, length), place_at};
+      merging.merge(at[0], at[1], is_short ? kMostRankedAtOnce : 1 << kFanInBits, [&](Index slot) {
+        kernel.when(
+            equal(level, levels - 1),
+            [&] { kernel.store(launches.result, at[0] * sort.count + slot, place_at(at[1])); },
+            [&] { kernel.store(runs, address(level, slot), place_at(at[1])); });
+      });
+    });
+  });
+  kernel.next_launch();
+}
+
+void build_rank_sort(const Launches& launches) {
+  sort_by_ranks(launches, nullptr, 1);
 }
 
 }  // namespace tecc::irregular

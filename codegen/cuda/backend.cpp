@@ -74,6 +74,8 @@ class CudaBackend : public Backend {
     registry.add({"cuda.conv_gemm", "conv", Device::kCuda, 10, plan_conv});
     registry.add({"cuda.depthwise", "conv", Device::kCuda, 20, plan_depthwise});
     registry.add({"cuda.attention", "attention", Device::kCuda, 10, plan_attention});
+    registry.add({"cuda.recurrent", "recurrent", Device::kCuda, 10, plan_recurrent});
+    registry.add({"cuda.radix_select", "argsort", Device::kCuda, 20, plan_radix_select});
   }
 
   void register_library(const std::string& name, Registry& registry) const override {

@@ -22,6 +22,11 @@ class CudaWriter : public KernelWriter {
   }
 
   LaunchGeometry write(Kernel kernel) {
+    if (const Stmt* loop = launch_loop_of(kernel.body)) {
+      const Index counter = Index::symbol(loop->index.name(), 0, loop->index.upper_bound());
+      kernel.parameters.symbols.push_back(counter);
+      kernel.body = substitute(loop->body, {{loop->index, counter}});
+    }
     BoundKernel bound = bind_threads(kernel.body);
     kernel.body = std::move(bound.body);
     shared_ = lay_out_shared_memory(kernel.body);

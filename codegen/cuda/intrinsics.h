@@ -12,6 +12,9 @@ const Intrinsic& thread_index(size_t axis);
 extern const Intrinsic shuffle_xor;
 extern const Intrinsic shuffle_from;
 extern const Intrinsic in_any_lane;
+extern const Intrinsic lanes_where;
+extern const Intrinsic count_bits;
+extern const Intrinsic count_in;
 extern const Intrinsic arrive;
 
 /// The hardware's exponential. For arguments that are not positive, its absolute error is at most

@@ -58,6 +58,8 @@ void write_launcher(Code& code, ExprWriter& writer, const Kernel& kernel, const 
   for (const Index symbol : kernel.parameters.symbols) {
     values.push_back(cat("{.size = ", writer.name_of(symbol), "}"));
   }
+  const Stmt* loop = launch_loop_of(kernel.body);
+  if (loop != nullptr) values.emplace_back("{.size = counter}");
   if (kernel.parameters.raises_faults) values.emplace_back("{call->fault}");
 
   Texts arguments{"call", "launch", kernel.name, "arguments"};
@@ -66,10 +68,17 @@ void write_launcher(Code& code, ExprWriter& writer, const Kernel& kernel, const 
   const std::optional<LibraryCall> library_call = library_call_of(kernel.body);
   if (library_call) arguments.insert(arguments.begin() + 2, "&library_call");
   const std::string service = library_call ? library_call->library : to_string(device);
+  const auto write_launch = [&](const std::string& before, const std::string& after) {
+    code.list("const tecc_argument arguments[] = {", values, "};");
+    code.list(cat(before, "tecc_launch_", service, "("), arguments, after);
+  };
   write_helper(code, "launch_" + kernel.name, parameters, [&] {
     if (library_call) write_library_call(code, writer, *library_call);
-    code.list("const tecc_argument arguments[] = {", values, "};");
-    code.list(cat("return tecc_launch_", service, "("), arguments, ");");
+    if (loop == nullptr) return write_launch("return ", ");");
+    const std::string count = writer.index(loop->index.extent());
+    code.block(cat("for (int64_t counter = 0; counter < ", count, "; ++counter)"),
+               [&] { write_launch("TECC_TRY(", "));"); });
+    code.line("return 0;");
   });
 }
 

@@ -74,9 +74,9 @@ std::optional<Scope> scope_named(std::string_view name) {
 }
 
 std::string to_string(LoopKind kind) {
-  constexpr std::array kNames{"for",         "unrolled",   "vector",     "parallel",
-                              "blockIdx.x",  "blockIdx.y", "blockIdx.z", "threadIdx.x",
-                              "threadIdx.y", "threadIdx.z"};
+  constexpr std::array kNames{"for",         "unrolled",    "vector",     "parallel",
+                              "launches",    "blockIdx.x",  "blockIdx.y", "blockIdx.z",
+                              "threadIdx.x", "threadIdx.y", "threadIdx.z"};
   return kNames.at(static_cast<size_t>(kind));
 }
 
@@ -215,6 +215,10 @@ Stmt as_store(const Stmt& accumulation) {
           .buffer = accumulation.buffer,
           .index = accumulation.index,
           .value = accumulated(accumulation, total, accumulation.value)};
+}
+
+const Stmt* launch_loop_of(const Block& body) {
+  return body.size() == 1 && body[0].loop == LoopKind::kLaunches ? body.data() : nullptr;
 }
 
 void for_each_stmt(const Block& block, const std::function<void(const Stmt&)>& visitor) {

@@ -10,6 +10,7 @@ enum class LoopKind : uint8_t {
   kUnrolled,
   kVector,    // iterations are independent, apart from accumulations
   kParallel,  // independent iterations; on cpu one per kernel, which each thread runs a share of
+  kLaunches,  // cuda: around all of a kernel, which is launched once for each iteration
   kBlockX,
   kBlockY,
   kBlockZ,
@@ -107,6 +108,8 @@ class KernelBuilder {
 Expr accumulated(const Stmt& accumulation, Expr total, Expr term);
 /// The plain store that an accumulation amounts to.
 Stmt as_store(const Stmt& accumulation);
+/// The loop of kind kLaunches that `body` consists of, or null.
+const Stmt* launch_loop_of(const Block& body);
 /// Visits each statement before those inside it.
 void for_each_stmt(const Block& block, const std::function<void(const Stmt&)>& visitor);
 /// Visits the nodes of each statement's expression.

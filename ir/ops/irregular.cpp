@@ -6,7 +6,9 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/ops/fourier.h"
 #include "ir/ops/ops.h"
+#include "ir/ops/recurrent.h"
 #include "ir/ops/trees.h"
 
 namespace tecc {
@@ -184,6 +186,8 @@ std::optional<Fn> combiner_of(const Node& node) {
 std::vector<Op> irregular_ops() {
   return {{cumulative_op()},
           {scatter_op()},
+          {fft_op()},
+          {recurrent_op()},
           {argsort_op(), {.compares_elements = true}},
           {suppress_op(), {.compares_elements = true}},
           {tree_ensemble_op(), {.compares_elements = true}}};

@@ -30,12 +30,13 @@ Value bias_added_by(const Node& node, Value sum) {
   return adds && is_constant(other) && is_one_row(other, sum.dim(-1)) ? other : Value();
 }
 
-/// Whether only attention reads `value`. Other readers might have fused into its kernel, which
-/// they cannot do through a slice.
-bool feeds_only_attention(Value value, const Users& users) {
+/// Whether only attention and recurrent layers read `value`. Other readers might have fused into
+/// its kernel, which they cannot do through a slice.
+bool has_no_epilogue(Value value, const Users& users) {
   return std::ranges::all_of(users.at(value), [&](const Node* user) {
     if (user == nullptr) return false;
-    return user->is("view") ? feeds_only_attention(user->result(), users) : user->is("attention");
+    if (user->is("view")) return has_no_epilogue(user->result(), users);
+    return user->is("attention") || user->is("recurrent");
   });
 }
 
@@ -50,7 +51,7 @@ std::optional<Projection> match_projection(const Node& node, const Users& users)
     projection.bias = bias_added_by(*readers[0], node.result());
   }
   if (projection.bias) projection.last = readers[0];
-  if (!feeds_only_attention(projection.last->result(), users)) return std::nullopt;
+  if (!has_no_epilogue(projection.last->result(), users)) return std::nullopt;
   return projection;
 }
 

@@ -86,6 +86,16 @@ TECC_INLINE bool in_any_lane(bool holds) {
   return __any_sync(0xffffffffU, holds) != 0;
 }
 
+/* A bit for each lane. */
+TECC_INLINE uint32_t lanes_where(bool holds) {
+  return __ballot_sync(0xffffffffU, holds);
+}
+
+/* Adds one to a counter that threads share. */
+TECC_INLINE void count_in(uint32_t* counter) {
+  atomicAdd(counter, 1U);
+}
+
 /* Counts the block in, once all its threads are here. The last of `blocks` sees what the others
  * wrote, and leaves the counter zero. */
 TECC_INLINE void arrive(uint32_t* counter, uint32_t blocks, uint8_t* is_last) {

@@ -12,6 +12,7 @@
 #include "passes/host/plan_memory.h"
 #include "passes/loop/build_kernels.h"
 #include "passes/plan/assign_layouts.h"
+#include "passes/plan/expand_recurrences.h"
 #include "passes/plan/fusion.h"
 #include "passes/plan/narrow_storage.h"
 
@@ -34,6 +35,7 @@ Graph Lowering::optimize(Graph graph, StageLog& log) const {
     graph = std::move(result);
   };
 
+  run("expand_recurrences", expand_recurrences(graph, is_supported));
   if (!patterns.empty()) run("apply_patterns", apply_patterns(graph, patterns, fusion));
   run("recognize_attention", recognize_attention(graph, fusion, is_supported));
   run("merge_matmuls", merge_matmuls(graph, fusion));

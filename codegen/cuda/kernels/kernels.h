@@ -15,5 +15,7 @@ std::vector<KernelPlan> plan_cublas(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_conv(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_depthwise(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_attention(const Node& node, const Target& target);
+std::vector<KernelPlan> plan_radix_select(const Node& node, const Target& target);
+std::vector<KernelPlan> plan_recurrent(const Node& node, const Target& target);
 
 }  // namespace tecc::cuda

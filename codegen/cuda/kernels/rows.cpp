@@ -11,12 +11,14 @@ namespace {
 
 constexpr int64_t kBlockThreads = 128;
 constexpr int64_t kSectorBytes = 32;
-// A sweep of so few steps is unrolled, so that later sweeps find its loads in registers.
-constexpr int64_t kMostUnrolledSteps = 8;
+// A sweep over so few elements is unrolled, so that later sweeps find its loads in registers.
+constexpr int64_t kMostHeldElements = 32;
+constexpr int64_t kUsualSteps = kMostHeldElements / kLanes;
 // A row is spread over several blocks only if each then has this many runs, and there are enough
 // of them to pay for a launch per sweep.
 constexpr int64_t kRunsPerPart = 8 * kMostThreads;
 constexpr int64_t kLeastParts = 4;
+constexpr int64_t kThreadsPerPart = 256;
 
 int64_t power_of_two_near(int64_t wanted, int64_t least, int64_t most) {
   const auto bounded = static_cast<uint64_t>(std::clamp(wanted, std::max<int64_t>(least, 1), most));
@@ -36,7 +38,7 @@ RowThreads threads_along_memory(const Sweeps& sweeps, Index rows) {
   const Runs runs = runs_along_memory(sweeps, sweeps.inner);
   const int64_t length = typical_value(runs.count());
   // Few rows get more threads each, to have more loads in flight.
-  const int64_t steps = typical_value(rows) < 4 * kMultiprocessors ? 2 : kMostUnrolledSteps;
+  const int64_t steps = typical_value(rows) < 4 * kMultiprocessors ? 2 : kUsualSteps;
   const int64_t least = runs.count().constant() ? std::min(length, kWarpSize) : kWarpSize;
   const int64_t threads = power_of_two_near((length + steps - 1) / steps, least, kMostThreads);
   const int64_t together = std::max<int64_t>(kBlockThreads / threads, 1);
@@ -51,10 +53,27 @@ RowThreads threads_across_memory(const Sweeps& sweeps, Index rows) {
   const Runs runs{sweeps.inner};
   const int64_t together =
       power_of_two_near(typical_value(rows) / (2 * kMultiprocessors), rows_per_sector, kWarpSize);
-  const int64_t threads = power_of_two_near(typical_value(runs.count()) / kMostUnrolledSteps, 1,
-                                            kMostThreads / together);
+  const bool rows_fill_gpu = typical_value(rows) >= kMostThreads * kMultiprocessors;
+  const int64_t wanted = rows_fill_gpu ? typical_value(ceildiv(runs.count(), kMostHeldElements))
+                                       : typical_value(runs.count()) / kUsualSteps;
+  const int64_t threads = power_of_two_near(wanted, 1, kMostThreads / together);
   return {runs, threads, std::max(together, kBlockThreads / threads), LoopKind::kThreadY,
           LoopKind::kThreadX};
+}
+
+using Reductions = std::vector<Reduction>;
+
+/// Reductions that do not need one another's totals share a sweep.
+std::vector<Reductions> by_sweep(const Reductions& reductions) {
+  std::vector<Reductions> sweeps;
+  for (const Reduction& reduction : reductions) {
+    const auto is_needed = [&](const Reduction& earlier) {
+      return contains(reduction.value, [&](Expr part) { return part->buffer == earlier.total; });
+    };
+    if (sweeps.empty() || std::ranges::any_of(sweeps.back(), is_needed)) sweeps.emplace_back();
+    sweeps.back().push_back(reduction);
+  }
+  return sweeps;
 }
 
 /// One thread's share of a row.
@@ -69,27 +88,34 @@ struct Share {
   void sweep(KernelBuilder& kernel, const std::function<void(const Substitution&)>& body) const {
     const Index parts = extents_of({part})[0];
     const Index steps = ceildiv(mapping.runs.count(), parts * mapping.threads_per_row);
-    const bool is_short = steps.constant() && steps.value() <= kMostUnrolledSteps;
+    const bool is_short =
+        steps.constant() && steps.value() * mapping.runs.width <= kMostHeldElements;
     kernel.loop("step", steps, is_short ? LoopKind::kUnrolled : LoopKind::kSerial, [&](Index step) {
       mapping.runs.for_each_point(kernel, (step * parts + part) * mapping.threads_per_row + member,
                                   body);
     });
   }
 
-  /// Gives every member the total of what `add` accumulates in all of them.
-  void combine(KernelBuilder& kernel, const Reduction& reduction,
+  /// Gives every member the totals of what `add` accumulates in all of them.
+  void combine(KernelBuilder& kernel, const Reductions& reductions,
                const KernelBuilder::Body& add) const {
-    const DType type = reduction.total->type;
-    kernel.add({.kind = StmtKind::kAllocate, .buffer = reduction.total});
-    kernel.store(reduction.total, 0, constant_expr(type, identity_of(reduction.combiner, type)));
+    for (const Reduction& reduction : reductions) {
+      const DType type = reduction.total->type;
+      kernel.add({.kind = StmtKind::kAllocate, .buffer = reduction.total});
+      kernel.store(reduction.total, 0, constant_expr(type, identity_of(reduction.combiner, type)));
+    }
     add();
-    kernel.all_reduce(reduction.total, 0, reduction.combiner, mapping.along_row);
+    for (const Reduction& reduction : reductions) {
+      kernel.all_reduce(reduction.total, 0, reduction.combiner, mapping.along_row);
+    }
   }
 
-  void reduce(KernelBuilder& kernel, const Reduction& reduction) const {
-    combine(kernel, reduction, [&] {
+  void reduce(KernelBuilder& kernel, const Reductions& reductions) const {
+    combine(kernel, reductions, [&] {
       sweep(kernel, [&](const Substitution& at) {
-        kernel.accumulate(reduction.total, 0, reduction.combiner, substitute(reduction.value, at));
+        for (const auto& [total, combiner, value] : reductions) {
+          kernel.accumulate(total, 0, combiner, substitute(value, at));
+        }
       });
     });
   }
@@ -126,31 +152,35 @@ void for_each_share(KernelBuilder& kernel, const Sweeps& sweeps, const RowThread
   });
 }
 
-/// A launch for each reduction leaves one partial total per block, which later launches combine.
+/// A launch for each sweep leaves one partial total per block, which later launches combine.
 void lower_long_rows(KernelBuilder& kernel, const Sweeps& sweeps, const RowThreads& mapping,
                      int64_t parts) {
-  std::vector<const Buffer*> partials;
+  const Index size = product(extents_of(sweeps.outer)) * parts;
+  std::map<const Buffer*, const Buffer*> partials;  // by total
+  Reductions done;
   const auto combine_partials = [&](const Share& share) {
-    for (size_t k = 0; k < partials.size(); ++k) {
-      const Reduction& reduction = share.sweeps.reductions[k];
-      share.combine(kernel, reduction, [&] {
-        kernel.when(less(share.member, Index(parts)), [&] {
-          kernel.store(reduction.total, 0, load(partials[k], share.row * parts + share.member));
-        });
-      });
-    }
+    share.combine(kernel, done, [&] {
+      for (const Reduction& reduction : done) {
+        const Expr partial = load(partials[reduction.total], share.row * parts + share.member);
+        kernel.when(less(share.member, Index(parts)),
+                    [&] { kernel.store(reduction.total, 0, partial); });
+      }
+    });
   };
-  for (const Reduction& reduction : sweeps.reductions) {
-    const Buffer* partial = kernel.allocate("partial_totals", reduction.total->type, Scope::kGlobal,
-                                            product(extents_of(sweeps.outer)) * parts);
+  const std::vector<Reductions> all = by_sweep(sweeps.reductions);
+  for (size_t number = 0; number < all.size(); ++number) {
     for_each_share(kernel, sweeps, mapping, parts, [&](const Share& share) {
       combine_partials(share);
-      share.reduce(kernel, share.sweeps.reductions[partials.size()]);
-      kernel.when(share.is_own_row && equal(share.member, Index(0)), [&] {
-        kernel.store(partial, share.row * parts + share.part, load(reduction.total));
-      });
+      share.reduce(kernel, by_sweep(share.sweeps.reductions).at(number));
+      for (const Reduction& reduction : all[number]) {
+        const Buffer* total = reduction.total;
+        partials[total] = kernel.allocate("partial_totals", total->type, Scope::kGlobal, size);
+        kernel.when(share.is_own_row && equal(share.member, Index(0)), [&] {
+          kernel.store(partials[total], share.row * parts + share.part, load(total));
+        });
+      }
     });
-    partials.push_back(partial);
+    done.insert(done.end(), all[number].begin(), all[number].end());
     kernel.next_launch();
   }
   for_each_share(kernel, sweeps, mapping, sweeps.element_outputs.empty() ? 1 : parts,
@@ -171,10 +201,15 @@ void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps) {
       std::min({2 * kMultiprocessors / blocks, mapping.threads_per_row,
                 typical_value(mapping.runs.count()) * mapping.rows_per_block / kRunsPerPart});
   if (parts >= kLeastParts && blocks < kMultiprocessors / kLeastParts) {
-    return lower_long_rows(kernel, sweeps, mapping, parts);
+    if (!sweeps.rows_are_contiguous) return lower_long_rows(kernel, sweeps, mapping, parts);
+    // Smaller blocks reach more multiprocessors, and combine their totals sooner.
+    RowThreads finer = mapping;
+    finer.threads_per_row = kThreadsPerPart;
+    return lower_long_rows(kernel, sweeps, finer,
+                           std::min(parts * kMostThreads / kThreadsPerPart, kThreadsPerPart));
   }
   for_each_share(kernel, sweeps, mapping, 1, [&](const Share& share) {
-    for (const Reduction& reduction : share.sweeps.reductions) share.reduce(kernel, reduction);
+    for (const Reductions& some : by_sweep(share.sweeps.reductions)) share.reduce(kernel, some);
     share.write_outputs(kernel);
   });
 }

@@ -1,29 +1,60 @@
-// Fourier transforms, as products with matrices of roots of unity; windows; and the mel filter
-// bank.
+// Fourier transforms, windows, and the mel filter bank.
 #include <cmath>
 #include <numbers>
 
 #include "frontend/ops/common.h"
+#include "frontend/ops/control/loops.h"
+#include "ir/ops/fourier.h"
 
 namespace tecc {
 namespace {
 
-// A longer transform is split into two shorter ones, since its matrix would outgrow the caches.
-constexpr int64_t kLongestDirect = 1024;
+// A longer transform is split into two shorter ones, since it would outgrow shared memory.
+constexpr int64_t kMostPoints = 2048;
+// Up to this length, a product with a matrix costs less than Bluestein's algorithm.
+constexpr int64_t kLongestDirect = 128;
 
-/// exp(sign 2 pi i k / length) for each k below `length`, as pairs.
-Value roots_of_unity(Builder& builder, DType dtype, Index length, int sign) {
-  return compute(builder, {dtype, {length, 2}}, [&](const Indices& at, const Reader&) {
+/// exp(sign 2 pi i turns(k) / whole) for each k below `count`, as pairs.
+Value unit_numbers(Builder& builder, DType dtype, Index count, Index whole, int sign,
+                   const std::function<Index(Index)>& turns) {
+  return compute(builder, {dtype, {count, 2}}, [&](const Indices& at, const Reader&) {
     const Expr angle =
-        cast(DType::kF64, at[0]) * (sign * 2 * std::numbers::pi) / cast(DType::kF64, length);
-    return select(is_zero(at[1]), call(Fn::kCos, {angle}), call(Fn::kSin, {angle}));
+        cast(DType::kF64, turns(at[0])) * (sign * 2 * std::numbers::pi) / cast(DType::kF64, whole);
+    return if_then_else(is_zero(at[1]), cos(angle), sin(angle));
   });
 }
 
-/// What part `from` of a complex number adds to part `to` of its product with a root.
-Expr rotation(const Reader& read, Value roots, Index power, Index from, Index to) {
-  const Expr entry = read(roots, {mod(power, roots.dim(0)), mod(from + to, 2)});
-  return select(less(to, from), -entry, entry);
+Value roots_of_unity(Builder& builder, DType dtype, Index length, int sign) {
+  return unit_numbers(builder, dtype, length, length, sign, std::identity());
+}
+
+/// The number at `at` in a tensor whose last axis holds one part or two.
+Complex number_at(const Reader& read, Value x, const Indices& at) {
+  return complex_of([&](Index part) {
+    return part == x.dim(-1) ? literal(x.dtype(), 0) : read(x, concatenated(at, {part}));
+  });
+}
+
+/// Part `to` of a * b, with no work for the other part.
+Expr product_part(const Complex& a, const Complex& b, Index to) {
+  return a.real * b[to] + a.imaginary * Complex{-b.imaginary, b.real}[to];
+}
+
+Value transform_directly(Builder& builder, Value x, Index bins, int sign) {
+  const Index length = x.dim(1);
+  const Value roots = roots_of_unity(builder, x.dtype(), length, sign);
+  const TensorType type{x.dtype(), {length, x.dim(2), bins, 2}};
+  const Value matrix = compute(builder, type, [&](const Indices& at, const Reader& read) {
+    const Expr entry = read(roots, {mod(at[0] * at[2], length), mod(at[1] + at[3], 2)});
+    return select(less(at[3], at[1]), -entry, entry);
+  });
+  const Index depth = length * x.dim(2);
+  // Rounding the roots would leak the loud bins into the quiet ones.
+  const Value spectrum = add_node(
+      builder, "matmul",
+      {reshape(builder, x, {x.dim(0), depth}), reshape(builder, matrix, {depth, bins * 2})},
+      {{kFullPrecision, Index(1)}});
+  return reshape(builder, spectrum, {x.dim(0), bins, 2});
 }
 
 int64_t largest_factor_up_to_root(int64_t number) {
@@ -32,7 +63,19 @@ int64_t largest_factor_up_to_root(int64_t number) {
   return factor;
 }
 
-Value transform(Builder& builder, Value x, Index bins, int sign);
+Value transform_in_two_steps(Builder& builder, Value x, Index outer, int sign);
+
+/// For a length that the op fft takes.
+Value transform_by_butterflies(Builder& builder, Value x, Index bins, int sign) {
+  const int64_t length = x.dim(1).constant().value_or(0);
+  const bool packs_pairs = x.dim(2) == 1 && length % 2 == 0;
+  if (length > kMostPoints * (packs_pairs ? 2 : 1)) {
+    const Value whole = transform_in_two_steps(builder, x, largest_factor_up_to_root(length), sign);
+    return slice(builder, whole, 1, 0, bins);
+  }
+  return add_node(builder, "fft", {x, roots_of_unity(builder, x.dtype(), x.dim(1), sign)},
+                  {{"bins", bins}, {"sign", Index(sign)}});
+}
 
 /// The Cooley-Tukey step, for a length that is a multiple of `outer`.
 Value transform_in_two_steps(Builder& builder, Value x, Index outer, int sign) {
@@ -43,43 +86,86 @@ Value transform_in_two_steps(Builder& builder, Value x, Index outer, int sign) {
                    move_axis(builder, reshape(builder, y, {rows, first, second, y.dim(2)}), 2, 1),
                    shape);
   };
-  const Value partial =
-      transform(builder, regroup(x, outer, inner, {rows * inner, outer, x.dim(2)}), outer, sign);
+  const Value partial = transform_by_butterflies(
+      builder, regroup(x, outer, inner, {rows * inner, outer, x.dim(2)}), outer, sign);
   const Value roots = roots_of_unity(builder, x.dtype(), x.dim(1), sign);
   const Value twiddled =
       compute(builder, partial.type(), [&](const Indices& at, const Reader& read) {
-        const auto term = [&](Index part) {
-          return read(partial, replaced(at, 2, part)) *
-                 rotation(read, roots, mod(at[0], inner) * at[1], part, at[2]);
-        };
-        return term(0) + term(1);
+        return product_part(number_at(read, partial, {at[0], at[1]}),
+                            number_at(read, roots, {mod(at[0], inner) * at[1]}), at[2]);
       });
-  const Value whole =
-      transform(builder, regroup(twiddled, inner, outer, {rows * outer, inner, 2}), inner, sign);
+  const Value whole = transform_by_butterflies(
+      builder, regroup(twiddled, inner, outer, {rows * outer, inner, 2}), inner, sign);
   return regroup(whole, outer, inner, {rows, x.dim(1), 2});
+}
+
+/// Two factors of the least power of two that is at least `least`, which is odd.
+Shape factors_of_power_above(Builder& builder, Index least) {
+  const Expr bits = cast(DType::kI64, ceil(log(cast(DType::kF64, least)) / std::numbers::ln2));
+  Shape factors;
+  for (const Expr share : {bits / 2, bits - bits / 2}) {
+    const Value factor = scalar(builder, call(Fn::kShiftLeft, {Index(1), share}));
+    factors.push_back(integer_of(builder, factor, "fft_length", 1));
+  }
+  return factors;
+}
+
+/// Bluestein's algorithm: between two products with a chirp, a transform of any length is a
+/// convolution with that chirp, which transforms of a longer and easier length work out.
+Value transform_by_chirps(Builder& builder, Value x, Index bins, int sign) {
+  const DType dtype = x.dtype();
+  const Index length = x.dim(1);
+  const Shape factors = factors_of_power_above(builder, max(length * 2 - 1, 1));
+  const Index size = product(factors);
+  const Value chirp = unit_numbers(builder, dtype, length, length * 2, sign,
+                                   [&](Index k) { return mod(k * k, length * 2); });
+  const auto sequences = [&](Index rows, Index count, const auto& element) {
+    return compute(builder, {dtype, {rows, count, 2}}, element);
+  };
+  const auto spectrum_of = [&](Value y) {
+    // One row is split even if it is short, which makes it quick to fold.
+    return size.constant() && y.dim(0) != 1 ? transform_by_butterflies(builder, y, size, sign)
+                                            : transform_in_two_steps(builder, y, factors[0], sign);
+  };
+  const Expr zero = literal(dtype, 0);
+  const Value signal =
+      spectrum_of(sequences(x.dim(0), size, [&](const Indices& at, const Reader& read) {
+        const Expr part = product_part(number_at(read, x, {at[0], at[1]}),
+                                       number_at(read, chirp, {at[1]}), at[2]);
+        return if_then_else(less(at[1], length), part, zero);
+      }));
+  const Value filter = spectrum_of(sequences(1, size, [&](const Indices& at, const Reader& read) {
+    const Index distance = min(at[1], size - at[1]);
+    const Expr part = number_at(read, chirp, {distance}).conjugate()[at[2]] / cast(dtype, size);
+    return if_then_else(less(distance, length), part, zero);
+  }));
+  // A second transform in the same direction gives the inverse in reverse order.
+  const Value reversed =
+      spectrum_of(sequences(x.dim(0), size, [&](const Indices& at, const Reader& read) {
+        return product_part(number_at(read, signal, {at[0], at[1]}),
+                            number_at(read, filter, {0, at[1]}), at[2]);
+      }));
+  return sequences(x.dim(0), bins, [&](const Indices& at, const Reader& read) {
+    return product_part(number_at(read, reversed, {at[0], mod(size - at[1], size)}),
+                        number_at(read, chirp, {at[1]}), at[2]);
+  });
 }
 
 /// The first `bins` of the transform of x[rows, length, parts], unscaled.
 Value transform(Builder& builder, Value x, Index bins, int sign) {
   const Index length = x.dim(1);
-  if (const int64_t known = length.constant().value_or(0); known > kLongestDirect) {
-    const int64_t factor = largest_factor_up_to_root(known);
-    if (factor > 1) {
-      return slice(builder, transform_in_two_steps(builder, x, factor, sign), 1, 0, bins);
-    }
+  if (!x.dim(2).constant()) {
+    x = require_shape(builder, pad(builder, x, {0, 0, 0}, {0, 0, 2 - x.dim(2)}),
+                      {x.dim(0), length, 2});
   }
-  const Value roots = roots_of_unity(builder, x.dtype(), length, sign);
-  const Value matrix = compute(builder, {x.dtype(), {length, x.dim(2), bins, 2}},
-                               [&](const Indices& at, const Reader& read) {
-                                 return rotation(read, roots, at[0] * at[2], at[1], at[3]);
-                               });
-  const Index depth = length * x.dim(2);
-  // Rounding the roots would leak the loud bins into the quiet ones.
-  const Value spectrum = add_node(
-      builder, "matmul",
-      {reshape(builder, x, {x.dim(0), depth}), reshape(builder, matrix, {depth, bins * 2})},
-      {{kFullPrecision, Index(1)}});
-  return reshape(builder, spectrum, {x.dim(0), bins, 2});
+  if (const int64_t known = length.constant().value_or(0); known > 1 && radices_of(known)) {
+    return transform_by_butterflies(builder, x, bins, sign);
+  }
+  const auto branch = [&](bool is_short) {
+    return Data{Datum::tensor(
+        (is_short ? transform_directly : transform_by_chirps)(builder, x, bins, sign))};
+  };
+  return build_if(builder, less_equal(length, Index(kLongestDirect)), branch)[0].value;
 }
 
 /// A real or complex signal, in its compute type.

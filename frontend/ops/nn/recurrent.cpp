@@ -1,12 +1,12 @@
-// RNN, GRU and LSTM: one matmul projects all the inputs, and a loop runs the recurrence.
+// RNN, GRU and LSTM: one matmul projects all the inputs, and a recurrent node runs the steps.
 #include "frontend/ops/nn/recurrent.h"
 
 #include <algorithm>
 #include <cctype>
 
 #include "frontend/ops/common.h"
-#include "frontend/ops/control/loops.h"
 #include "frontend/ops/math/activations.h"
+#include "ir/ops/recurrent.h"
 
 namespace tecc {
 namespace {
@@ -48,116 +48,105 @@ Activation activation_named(std::string name, Parameters& alphas, Parameters& be
   refuse("'", name, "' is no activation of a recurrent layer");
 }
 
-/// One direction of a layer, in the compute type.
-struct Layer {
+/// One direction's step for one hidden unit.
+struct Unit {
   const OnnxOp& op;
-  int direction;
-  Index hidden;
-  Value recurrence;      ///< [hidden, gates * hidden]
-  Value recurrent_bias;  ///< null unless it cannot be added to the projected input
   std::vector<Activation> activations;
-  StateRounding round_state;  ///< may be null
+  StepOperands in;
+  Exprs parameters;  ///< an LSTM's peepholes, or the bias that a GRU's reset gate scales
+  Expr is_active;    ///< whether the sample's sequence includes this time
 
-  Value gate(Value gates, int number, int count = 1) const {
-    return slice(op, gates, gates.rank() - 1, hidden * number, hidden * count);
-  }
+  Expr gate(int number) const { return in.products[number] + in.inputs[number]; }
 
   Expr activate(int number, Expr x) const {
     return activations[number](op.has("clip") ? clamp(x, -op.number("clip"), op.number("clip"))
                                               : x);
   }
+
+  Expr next_state(int number, Expr value) const {
+    return select(is_active, value, in.others[number]);
+  }
+
+  StepResults results(Expr hidden, const Exprs& other_states = {}, Expr gated = {}) const {
+    const Expr state = next_state(0, hidden);
+    return {select(is_active, state, like(state, 0)), concatenated({state}, other_states), gated};
+  }
 };
 
-Values rnn_step(const Layer& layer, Value input, const Values& state) {
-  return {map(layer.op, input.dtype(), {input, matmul(layer.op, state[0], layer.recurrence)},
-              [&](const Exprs& in) { return layer.activate(0, in[0] + in[1]); })};
+StepResults rnn_step(const Unit& unit) {
+  return unit.results(unit.activate(0, unit.gate(0)));
 }
 
-Values gru_step(const Layer& layer, Value input, const Values& state) {
-  const OnnxOp& op = layer.op;
-  const Value h = state[0];
-  const bool is_linear_first = op.flag("linear_before_reset");
-  const Value fed = matmul(op, h, layer.gate(layer.recurrence, 0, is_linear_first ? 3 : 2));
-  const auto gate = [&](int number) {
-    return map(op, h.dtype(), {layer.gate(input, number), layer.gate(fed, number)},
-               [&](const Exprs& in) { return layer.activate(0, in[0] + in[1]); });
-  };
-  const Value recalled =
-      is_linear_first
-          ? map(op, Fn::kMul, {gate(1), add_bias(op, layer.gate(fed, 2), layer.recurrent_bias)})
-          : matmul(op, map(op, Fn::kMul, {gate(1), h}), layer.gate(layer.recurrence, 2));
-  return {map(op, h.dtype(), {gate(0), layer.gate(input, 2), recalled, h}, [&](const Exprs& in) {
-    return (1 - in[0]) * layer.activate(1, in[1] + in[2]) + in[0] * in[3];
-  })};
+StepResults gru_step(const Unit& unit) {
+  enum Gate : uint8_t { kUpdate, kReset, kCandidate };
+  const Expr old = unit.in.others[0];
+  const Expr update = unit.activate(0, unit.gate(kUpdate));
+  const Expr reset = unit.activate(0, unit.gate(kReset));
+  const bool is_linear_first = unit.op.flag("linear_before_reset");
+  Expr recalled = unit.in.products[kCandidate];
+  if (!unit.parameters.empty()) recalled = recalled + unit.parameters[0];
+  if (is_linear_first) recalled = reset * recalled;
+  const Expr candidate = unit.activate(1, unit.in.inputs[kCandidate] + recalled);
+  return unit.results((1 - update) * candidate + update * old, {},
+                      is_linear_first ? Expr() : reset * old);
 }
 
-Values lstm_step(const Layer& layer, Value input, const Values& state) {
+StepResults lstm_step(const Unit& unit) {
   enum Gate : uint8_t { kInput, kOutput, kForget, kCell };
-  const OnnxOp& op = layer.op;
-  const Value recalled = layer.round_state ? layer.round_state(state[0]) : state[0];
-  const Value gates = map(op, Fn::kAdd, {matmul(op, recalled, layer.recurrence), input});
-  const auto gate = [&](Gate number, Value cell) {
-    Value x = layer.gate(gates, number);
-    if (op.has_input(7) && number != kCell) {
-      const Value all = require_shape(op, op.input(7), {op.input(1).dim(0), layer.hidden * 3});
-      const Value peephole = layer.gate(widened(op, pick(op, all, 0, layer.direction)), number);
-      x = add_bias(op, x, map(op, Fn::kMul, {peephole, cell}));
-    }
-    return unary(op, x,
-                 [&](Expr element) { return layer.activate(number == kCell ? 1 : 0, element); });
+  const auto gate = [&](Gate number, Expr cell) {
+    const Expr x = unit.gate(number);
+    return unit.activate(0, unit.parameters.empty() ? x : x + unit.parameters[number] * cell);
   };
-  const Value old = state[1];
-  const Value cell =
-      map(op, old.dtype(), {gate(kForget, old), old, gate(kInput, old), gate(kCell, old)},
-          [&](const Exprs& in) {
-            return (op.flag("input_forget") ? 1 - in[2] : in[0]) * in[1] + in[2] * in[3];
-          });
-  const Value h = map(op, old.dtype(), {gate(kOutput, cell), cell},
-                      [&](const Exprs& in) { return in[0] * layer.activations[2](in[1]); });
-  return {h, cell};
+  const Expr old = unit.in.others[1];
+  const Expr input = gate(kInput, old);
+  const Expr forget = unit.op.flag("input_forget") ? 1 - input : gate(kForget, old);
+  const Expr cell = unit.next_state(1, forget * old + input * unit.activate(1, unit.gate(kCell)));
+  return unit.results(gate(kOutput, cell) * unit.activations[2](cell), {cell});
 }
 
 struct Cell {
   int gates;
   int states;
   std::vector<std::string> default_activations;
-  Values (*step)(const Layer&, Value, const Values&);
+  StepResults (*step)(const Unit&);
 };
 
-class Recurrence {
+class Layer {
  public:
-  Recurrence(const OnnxOp& op, const Cell& cell, const RecurrentOperands& operands)
+  Layer(const OnnxOp& op, const Cell& cell, const RecurrentOperands& operands)
       : op_(op),
         cell_(cell),
         operands_(operands),
         mode_(op.choice("direction", {"forward", "reverse", "bidirectional"})),
         directions_(mode_ == "bidirectional" ? 2 : 1),
         hidden_(op.has("hidden_size") ? positive(op, "hidden_size") : operands.recurrence.dim(2)),
-        x_(time_first(operands.x)) {}
+        x_(widened(op, time_first(operands.x))) {}
 
   Values import() const {
-    std::vector<Values> by_output(1 + cell_.states);
-    for (int direction = 0; direction < directions_; ++direction) {
-      const Values results = run(direction);
-      for (size_t k = 0; k < results.size(); ++k) by_output[k].push_back(results[k]);
+    const Recurrence layer = recurrence();
+    Values outputs = operands_.round_state
+                         ? add_as_loops(op_, layer, operands_.round_state)
+                         : op_.builder().add("recurrent", layer.operands(), layer.attributes());
+    for (Value& output : outputs) {
+      if (op_.flag("layout")) output = move_axis(op_, output, output.rank() - 2, 0);
+      output = convert(op_, output, op_.input(0).dtype());
     }
-    const bool is_batch_first = op_.flag("layout");
-    Values outputs{move_axis(op_, stack(op_, by_output[0], 1), 2, is_batch_first ? 0 : 2)};
-    for (const Values& states : trimmed(by_output, 1)) {
-      outputs.push_back(stack(op_, states, is_batch_first ? 1 : 0));
-    }
-    for (Value& output : outputs) output = convert(op_, output, op_.input(0).dtype());
     return outputs;
   }
 
  private:
   Value time_first(Value x) const { return op_.flag("layout") ? move_axis(op_, x, 1, 0) : x; }
 
-  /// The part of a tensor that belongs to one direction.
-  Value part(Value x, int direction, const Shape& shape) const {
-    return widened(op_,
-                   pick(op_, require_shape(op_, x, inserted(shape, 0, directions_)), 0, direction));
+  /// A tensor that has `shape` for each direction, in the compute type.
+  Value by_direction(Value x, const Shape& shape) const {
+    return widened(op_, require_shape(op_, x, inserted(shape, 0, directions_)));
   }
+
+  Value gate(Value gates, int number, int count = 1) const {
+    return slice(op_, gates, gates.rank() - 1, hidden_ * number, hidden_ * count);
+  }
+
+  Value biases() const { return by_direction(op_.input(3), {hidden_ * cell_.gates * 2}); }
 
   std::vector<Activation> activations(int direction) const {
     std::vector<std::string> names = op_.texts("activations");
@@ -173,65 +162,57 @@ class Recurrence {
   }
 
   /// All that the gates get from the input and the biases, at every step.
-  Value project(Layer& layer) const {
-    const Index width = hidden_ * cell_.gates;
-    const Value weights =
-        part(operands_.weights, layer.direction, {width, operands_.weights.dim(2)});
-    const Value projected = matmul(op_, widened(op_, x_), swap_last_axes(op_, weights));
+  Value project(int direction) const {
+    const Value all =
+        by_direction(operands_.weights, {hidden_ * cell_.gates, operands_.weights.dim(2)});
+    const Value projected = matmul(op_, x_, swap_last_axes(op_, pick(op_, all, 0, direction)));
     if (!op_.has_input(3)) return projected;
-    const Value biases = part(op_.input(3), layer.direction, {width * 2});
-    Value recurrent = layer.gate(biases, cell_.gates, cell_.gates);
-    if (op_.flag("linear_before_reset")) {
-      layer.recurrent_bias = layer.gate(recurrent, 2);
-      recurrent = pad(op_, layer.gate(recurrent, 0, 2), {0}, {hidden_});
+    const Value both = pick(op_, biases(), 0, direction);
+    Value recurrent = gate(both, cell_.gates, cell_.gates);
+    if (op_.flag("linear_before_reset"))
+      recurrent = pad(op_, gate(recurrent, 0, 2), {0}, {hidden_});
+    return add_bias(op_, projected, add_bias(op_, gate(both, 0, cell_.gates), recurrent));
+  }
+
+  /// See Unit::parameters.
+  Values unit_parameters() const {
+    Values vectors;
+    if (op_.has_input(7)) {
+      const Value peepholes = by_direction(op_.input(7), {hidden_ * 3});
+      vectors = {gate(peepholes, 0), gate(peepholes, 1), gate(peepholes, 2)};
+    } else if (op_.has_input(3) && op_.flag("linear_before_reset")) {
+      vectors = {gate(biases(), cell_.gates * 2 - 1)};
     }
-    return add_bias(op_, projected, add_bias(op_, layer.gate(biases, 0, cell_.gates), recurrent));
+    for (Value& vector : vectors) vector = unsqueeze(op_, vector, 1);
+    return vectors;
   }
 
-  /// `value` in the samples whose sequences include `time`, and `otherwise` in the rest.
-  Value while_active(Index time, Value value, Value otherwise) const {
-    if (!op_.has_input(4)) return value;
-    const Value lengths = along_axis(op_, require_shape(op_, op_.input(4), {x_.dim(1)}), 0, 2);
-    return map(op_, value.dtype(), {lengths, value, otherwise}, [&](const Exprs& in) {
-      return select(less(time, cast(DType::kI64, in[0])), in[1], in[2]);
-    });
-  }
-
-  /// The output at every step, and then the last states.
-  Values run(int direction) const {
-    const Value recurrence =
-        part(operands_.recurrence, direction, {hidden_ * cell_.gates, hidden_});
-    Layer layer{op_,
-                direction,
-                hidden_,
-                swap_last_axes(op_, recurrence),
-                {},
-                activations(direction),
-                operands_.round_state};
-    const Value projected = project(layer);
-    const Shape shape{x_.dim(1), hidden_};
-    Data initial;
+  Recurrence recurrence() const {
+    const Index batch = x_.dim(1);
+    Recurrence layer{
+        .weights = by_direction(operands_.recurrence, {hidden_ * cell_.gates, hidden_}),
+        .extras = unit_parameters(),
+        .gates = cell_.gates};
     for (int input = 5; input < 5 + cell_.states; ++input) {
-      initial.push_back(Datum::tensor(
-          op_.has_input(input) ? part(time_first(op_.input_of_rank(input, 3)), direction, shape)
-                               : zeros(op_, projected.dtype(), shape)));
+      layer.states.push_back(
+          op_.has_input(input)
+              ? by_direction(time_first(op_.input_of_rank(input, 3)), {batch, hidden_})
+              : zeros(op_, x_.dtype(), {directions_, batch, hidden_}));
     }
-    const bool backwards = mode_ == "reverse" || direction == 1;
-    const Data results =
-        build_loop(op_, x_.dim(0), {}, initial, [&](Index number, const Data& carried) {
-          const Index time = backwards ? x_.dim(0) - 1 - number : number;
-          Values state;
-          for (const Datum& datum : carried) state.push_back(datum.value);
-          const Values next = cell_.step(layer, pick(op_, projected, 0, time), state);
-          Trip trip{{}, {while_active(time, next[0], zeros(op_, projected.dtype(), {}))}};
-          for (size_t k = 0; k < next.size(); ++k) {
-            trip.carried.push_back(Datum::tensor(while_active(time, next[k], state[k])));
-          }
-          return trip;
-        });
-    Values outputs{backwards ? flip(op_, results.back().value, 0) : results.back().value};
-    for (int k = 0; k < cell_.states; ++k) outputs.push_back(results[k].value);
-    return outputs;
+    const bool has_lengths = op_.has_input(4);
+    if (has_lengths) {
+      layer.extras.push_back(along_axis(op_, require_shape(op_, op_.input(4), {batch}), 1, 3));
+    }
+    const StepOperands in = StepOperands::of(cell_.gates, concatenated(layer.states, layer.extras));
+    const Exprs parameters = trimmed(in.others, cell_.states, has_lengths ? 1 : 0);
+    const Expr is_active =
+        has_lengths ? less(in.time, cast(DType::kI64, in.others.back())) : boolean(true);
+    for (int direction = 0; direction < directions_; ++direction) {
+      layer.inputs.push_back(project(direction));
+      layer.backwards.emplace_back(mode_ == "reverse" || direction == 1 ? 1 : 0);
+      layer.steps.push_back(cell_.step({op_, activations(direction), in, parameters, is_active}));
+    }
+    return layer;
   }
 
   const OnnxOp& op_;
@@ -243,11 +224,10 @@ class Recurrence {
   Value x_;
 };
 
-Importer recurrent_op(std::string name, const Cell& cell) {
-  return {
-      std::move(name), [=](const OnnxOp& op) {
-        return Recurrence(op, cell, {op.input_of_rank(0, 3), op.input(1), op.input(2)}).import();
-      }};
+Importer layer_importer(std::string name, const Cell& cell) {
+  return {std::move(name), [=](const OnnxOp& op) {
+            return Layer(op, cell, {op.input_of_rank(0, 3), op.input(1), op.input(2)}).import();
+          }};
 }
 
 Cell lstm_cell() {
@@ -257,12 +237,12 @@ Cell lstm_cell() {
 }  // namespace
 
 Values lstm(const OnnxOp& op, const RecurrentOperands& operands) {
-  return Recurrence(op, lstm_cell(), operands).import();
+  return Layer(op, lstm_cell(), operands).import();
 }
 
 Importers recurrent_importers() {
-  return {recurrent_op("GRU", {3, 1, {"Sigmoid", "Tanh"}, gru_step}),
-          recurrent_op("LSTM", lstm_cell()), recurrent_op("RNN", {1, 1, {"Tanh"}, rnn_step})};
+  return {layer_importer("GRU", {3, 1, {"Sigmoid", "Tanh"}, gru_step}),
+          layer_importer("LSTM", lstm_cell()), layer_importer("RNN", {1, 1, {"Tanh"}, rnn_step})};
 }
 
 }  // namespace tecc

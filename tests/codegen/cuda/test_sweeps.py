@@ -72,3 +72,28 @@ def test_a_transposition_reads_and_writes_whole_sectors(compile_model):
     model.check([normal(2, 33, 5), normal(2, 5, 33)])
     model.check([normal(3, 40, 72), normal(3, 72, 40)])
     assert sector_use(model) == 1
+
+
+def test_a_short_reduction_across_memory_reads_its_input_once(compile_model):
+    graph = "best (float[21, 140000] x) => (int64[1, 140000] y) { y = ArgMax(x) }"
+    model, x = compile_model(graph, *ONE_ARCH), normal(21, 140000)
+    model.check([x])
+    assert model.launches[0]["global_bytes_read"] < 1.1 * x.nbytes
+
+
+def test_independent_reductions_of_long_rows_share_a_launch(compile_model):
+    graph = "scores (float[3, 50257] x) => (float[3, 50257] y) { y = LogSoftmax(x) }"
+    model = compile_model(graph, *ONE_ARCH)
+    model.check([normal(3, 50257)])
+    assert len(model.launches) == 3
+
+
+@pytest.mark.parametrize("padding", ["zeros", "reflection"])
+def test_gathers_from_small_planes_go_through_shared_memory(compile_model, padding):
+    graph = f"""
+    sample (float[2, 35, 30, 41] x, float[2, 25, 23, 2] grid) => (float[2, 35, 25, 23] y) {{
+        y = GridSample<padding_mode = "{padding}">(x, grid)
+    }}"""
+    model = compile_model(graph, "--isolate-tensors", *ONE_ARCH)
+    model.check([normal(2, 35, 30, 41), normal(2, 25, 23, 2)])
+    assert sector_use(model) > 0.6

@@ -80,6 +80,19 @@ def resize(scales=None, sizes=None, **attributes):
     average_pool_dilated=one_node(
         "AveragePool", image(1, 2, 9, 8), kernel_shape=[3, 2], dilations=[2, 3], pads=[2, 1, 1, 0]
     ),
+    max_pool_wide=one_node(
+        "MaxPool",
+        image(1, 2, 14, 11),
+        kernel_shape=[7, 6],
+        strides=[1, 2],
+        pads=[3, 0, 1, 2],
+        ceil_mode=1,
+        outputs=2,
+    ),
+    average_pool_wide=one_node(
+        "AveragePool", image(2, 2, 5, 6, 7), kernel_shape=[3, 3, 4], pads=[1, 1, 2, 0, 1, 1]
+    ),
+    lp_pool_wide=one_node("LpPool", image(1, 2, 9, 8), kernel_shape=[5, 5], pads=[2] * 4, p=3),
     max_roi_pool=one_node(
         "MaxRoiPool",
         normal(2, 3, 9, 8),
