@@ -62,6 +62,8 @@ class Backend {
   virtual Tensorizer tensorizer() const = 0;
   virtual void lower_sweeps(KernelBuilder& kernel, const Sweeps& sweeps) const = 0;
 
+  /// The type that its integer instructions want 8-bit activations in, if they mind.
+  virtual std::optional<DType> code_type() const { return std::nullopt; }
   /// What the target adds to the passes of tools/compile/lowering.cpp.
   virtual std::vector<Pass<Graph>> graph_passes() const { return {}; }
   virtual std::vector<Pass<Block>> loop_passes() const = 0;

@@ -141,20 +141,6 @@ Expr encode(ElementType type, Expr number, const Rounding& rounding) {
   return cast(DType::kU8, encode_float(format_of(type.coding), real, rounding));
 }
 
-Value unpack_codes(Builder& builder, Value bytes, int bits) {
-  if (bits == 8) return bytes;
-  Shape shape = bytes.shape();
-  shape.emplace_back(8 / bits);
-  const Value codes = compute(builder, {DType::kU8, shape}, [&](Indices at, const Reader& read) {
-    const Expr shift = cast(DType::kU8, at.back() * bits);
-    at.pop_back();
-    return low_bits(call(Fn::kShiftRight, {read(bytes, at), shift}), bits);
-  });
-  shape.pop_back();
-  shape.back() = shape.back() * (8 / bits);
-  return reshape(builder, codes, shape);
-}
-
 Value pack_codes(Builder& builder, Value codes, int bits) {
   const int per_byte = 8 / bits;
   const Index count = product(codes.shape());

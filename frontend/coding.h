@@ -25,8 +25,6 @@ struct Rounding {
 /// `number` as an element of any type.
 Expr encode(ElementType type, Expr number, const Rounding& rounding = {});
 
-/// Spreads each byte along the last axis over `8 / bits` codes, lowest bits first.
-Value unpack_codes(Builder& builder, Value bytes, int bits);
 /// All codes as one run of bytes.
 Value pack_codes(Builder& builder, Value codes, int bits);
 

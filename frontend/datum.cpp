@@ -1,4 +1,6 @@
 #include "frontend/datum.h"
+#include "ir/graph/tensor_ops.h"
+#include "ir/ops/quantized.h"
 
 namespace tecc {
 
@@ -21,8 +23,13 @@ std::string to_string(const Datum& datum) {
 }
 
 Datum constant_datum(Builder& builder, const OnnxTensor& tensor) {
-  const Coding coding = element_type(tensor.type_code).coding;
-  return Datum::tensor(builder.constant(tensor.data), coding);
+  const ElementType type = element_type(tensor.type_code);
+  const Value data = builder.constant(tensor.data);
+  if (!tensor.packed_dims) return Datum::tensor(data, type.coding);
+  const Shape shape(tensor.packed_dims->begin(), tensor.packed_dims->end());
+  const Value codes = unpack_codes(builder, data, bits_of(type));
+  return Datum::tensor(reshape(builder, slice(builder, codes, 0, 0, product(shape)), shape),
+                       type.coding);
 }
 
 }  // namespace tecc

@@ -11,7 +11,9 @@ constexpr int64_t kElementsPerStoredOne = 32;
 }  // namespace
 
 void FoldBudget::credit(Value value) {
-  stored_ += new_elements(value);
+  const Value source = strip_views(value);
+  stored_ +=
+      new_elements(is_produced_by(source, "unpack") ? source.producer()->operands[0] : value);
 }
 
 void FoldBudget::charge(Value value) {

@@ -8,6 +8,7 @@
 #include "frontend/shape_limits.h"
 #include "frontend/translate.h"
 #include "ir/graph/tensor_ops.h"
+#include "ir/ops/quantized.h"
 #include "ir/support/names.h"
 
 namespace tecc {

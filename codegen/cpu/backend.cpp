@@ -2,9 +2,9 @@
 #include "codegen/cpu/c_writer.h"
 #include "codegen/cpu/kernels/kernels.h"
 #include "codegen/cpu/processor.h"
+#include "codegen/cpu/tiles/dot_instructions.h"
 #include "codegen/cpu/tiles/gemm.h"
 #include "codegen/emit/kernel_files.h"
-#include "passes/graph/integer_matmuls.h"
 #include "passes/graph/mark_thresholds.h"
 #include "passes/loop/unroll.h"
 #include "passes/loop/vectorize.h"
@@ -30,6 +30,13 @@ class CpuBackend : public Backend {
     registry.add({"cpu.direct_conv", "conv", Device::kCpu, 15, cpu::plan_direct_conv});
     registry.add({"cpu.pointwise_depthwise", "pointwise_depthwise", Device::kCpu, 10,
                   cpu::plan_pointwise_depthwise});
+    registry.add({"cpu.bf16_gemm", "matmul", Device::kCpu, 25, cpu::plan_dot_gemm});
+    registry.add({"cpu.bf16_conv", "conv", Device::kCpu, 25, cpu::plan_dot_gemm});
+    registry.add({"cpu.integer_gemm", "integer_matmul", Device::kCpu, 10, cpu::plan_dot_gemm});
+    registry.add({"cpu.integer_conv", "integer_conv", Device::kCpu, 10, cpu::plan_dot_gemm});
+    registry.add({"cpu.direct_conv", "integer_conv", Device::kCpu, 15, cpu::plan_direct_conv});
+    registry.add(
+        {"cpu.quantized_gemm", "quantized_matmul", Device::kCpu, 10, cpu::plan_quantized_matmul});
     registry.add({"cpu.attention", "attention", Device::kCpu, 10, cpu::plan_attention});
   }
 
@@ -39,20 +46,29 @@ class CpuBackend : public Backend {
     cpu::lower_sweeps(kernel, sweeps, target_);
   }
 
+  std::optional<DType> code_type() const override {
+    return cpu::dot_instructions(target_, DType::kI32).back()->a;
+  }
+
   std::vector<Pass<Graph>> graph_passes() const override {
-    return {{"integer_matmuls", multiply_integers_as_floats}, {"mark_thresholds", mark_thresholds}};
+    return {{"mark_thresholds", mark_thresholds}};
   }
 
   std::vector<Pass<Block>> loop_passes() const override {
     return {{"quick_forms", cpu::use_quick_forms},
-            {"vectorize", [this](const Block& block) { return vectorize(block, target_.lanes); }},
+            {"vectorize",
+             [this](const Block& block) {
+               return vectorize(block, target_.lanes, VectorTypes::kIntegers);
+             }},
             {"unroll", unroll}};
   }
 
   DeviceCode generate(const std::vector<Kernel>& kernels, Cache& /*cache*/) const override {
     DeviceCode device_code;
     KernelFiles files(".c", file_head());
+    std::set<std::string> used;
     for (const Kernel& kernel : kernels) {
+      used.merge(cpu::features_used_by(kernel.body, target_));
       Code code;
       device_code.calls.push_back(write_c_kernel(code, kernel, device_code.faults));
       files.add(code.text());
@@ -60,10 +76,17 @@ class CpuBackend : public Backend {
           cat("void ", kernel.name, "(const tecc_share*, const tecc_argument*);\n");
     }
     device_code.files = files.files();
-    device_code.program_fields = {".cpu_features = " + c_string(join(target_.features, ","))};
     device_code.kernel_c_flags = {"-O2", "-fno-math-errno", "-fno-trapping-math"};
     if (target_.lanes == 16) device_code.kernel_c_flags.emplace_back("-mprefer-vector-width=512");
     if (hardware() != "aarch64") device_code.kernel_c_flags.push_back("-march=" + hardware());
+    std::vector<std::string> needed;
+    for (const std::string& feature : target_.features) {
+      const std::optional<std::string> flag = flag_of_extension(feature);
+      if (flag && !used.contains(feature)) continue;
+      needed.push_back(feature);
+      if (flag) device_code.kernel_c_flags.push_back(*flag);
+    }
+    device_code.program_fields = {".cpu_features = " + c_string(join(needed, ","))};
     return device_code;
   }
 
@@ -80,11 +103,13 @@ class CpuBackend : public Backend {
 
 std::unique_ptr<Backend> make_cpu_backend(const std::vector<std::string>& archs,
                                           std::optional<Precision> precision) {
-  if (precision.value_or(Precision::kFp32) != Precision::kFp32) {
-    refuse("the cpu target computes in fp32 only");
+  if (precision == Precision::kTf32 || precision == Precision::kFp16) {
+    refuse("the cpu target computes in fp32 or bf16, and not in ", *precision);
   }
   if (archs.size() > 1) refuse("a cpu library is for one architecture, not for ", archs);
-  return std::make_unique<CpuBackend>(cpu_target(archs.empty() ? "native" : archs[0]));
+  Target target = cpu_target(archs.empty() ? "native" : archs[0]);
+  target.precision = precision.value_or(Precision::kFp32);
+  return std::make_unique<CpuBackend>(std::move(target));
 }
 
 }  // namespace tecc

@@ -11,6 +11,29 @@ extern const Intrinsic exp_for_sum;
 /// What a cast to an integer and back gives.
 extern const Intrinsic integer_part;
 
+/// A cast to i32 of a float that is known to be an integer in its range.
+extern const Intrinsic exact_integer;
+/// One of the 16 floats at an address, by the low bits of an i32.
+extern const Intrinsic look_up;
+
+/// The four bytes at any address.
+extern const Intrinsic load_word;
+/// These take an accumulator and two words. runtime/kernel/cpu_dot.h has their meanings.
+extern const Intrinsic dot_widened;
+extern const Intrinsic dot_pairs;
+extern const Intrinsic dot_vnni;
+extern const Intrinsic dot_signed;
+extern const Intrinsic dot_bf16;
+/// Adds what `dot_pairs` gave to an accumulator.
+extern const Intrinsic sum_pairs;
+
+/// AMX, as in runtime/kernel/cpu_amx.h. The two around it stand first and last in a kernel.
+extern const Intrinsic configure_tiles;
+extern const Intrinsic multiply_byte_tiles;
+extern const Intrinsic multiply_bf16_tiles;
+extern const Intrinsic release_tiles;
+
+extern const Intrinsic copy_bytes;
 extern const Intrinsic prefetch;
 /// Whether the thread's scratch is as another launch left it.
 extern const Intrinsic scratch_is_stale;

@@ -1,9 +1,40 @@
 #include "codegen/cpu/processor.h"
+#include "runtime/cpu/features.h"
 
 #include <unistd.h>
+#include <algorithm>
+#include <array>
 
 namespace tecc {
 namespace {
+
+/// An instruction set beyond a level. Only a library whose kernels use it asks for it.
+struct Extension {
+  std::string_view name;
+  std::string_view level;
+  std::string_view c_flag;
+};
+
+constexpr auto kExtensions = std::to_array<Extension>({
+    {"avxvnni", "x86-64-v3", "-mavxvnni"},
+    {"avx512vnni", "x86-64-v4", "-mavx512vnni"},
+    {"avx512bf16", "x86-64-v4", "-mavx512bf16"},
+    {"amx-int8", "x86-64-v4", "-mamx-int8"},
+    {"amx-bf16", "x86-64-v4", "-mamx-bf16"},
+    {"dotprod", "aarch64", "-march=armv8.2-a+dotprod"},
+});
+
+void add_extension(Target& target, const std::string& name) {
+  std::vector<std::string_view> known;
+  for (const Extension& extension : kExtensions) {
+    if (extension.level == target.archs[0]) known.push_back(extension.name);
+  }
+  if (std::ranges::count(known, name) == 0) {
+    refuse("'", name, "' is no extension of ", target.archs[0], ", which has ",
+           known.empty() ? "none" : join(known));
+  }
+  if (std::ranges::count(target.features, name) == 0) target.features.push_back(name);
+}
 
 std::string native_arch() {
 #ifdef __x86_64__
@@ -36,11 +67,30 @@ bool is_foreign(const Target& target) {
   return target.device == Device::kCpu && family_of(target) != family_of(cpu_target("native"));
 }
 
+std::optional<std::string> flag_of_extension(std::string_view feature) {
+  const auto* extension = std::ranges::find(kExtensions, feature, &Extension::name);
+  if (extension == kExtensions.end()) return std::nullopt;
+  return std::string(extension->c_flag);
+}
+
 Target cpu_target(const std::string& arch) {
   if (arch == "native") {
     Target target = cpu_target(native_arch());
     target.l1_bytes = cache_size(_SC_LEVEL1_DCACHE_SIZE, target.l1_bytes);
     target.l2_bytes = cache_size(_SC_LEVEL2_CACHE_SIZE, target.l2_bytes);
+    const tecc_processor processor = tecc_query_processor();
+    for (const Extension& extension : kExtensions) {
+      const std::string name(extension.name);
+      if (extension.level == target.archs[0] &&
+          tecc_has_feature(&processor, name.c_str(), name.size())) {
+        target.features.push_back(name);
+      }
+    }
+    return target;
+  }
+  if (const size_t plus = arch.rfind('+'); plus != std::string::npos) {
+    Target target = cpu_target(arch.substr(0, plus));
+    add_extension(target, arch.substr(plus + 1));
     return target;
   }
   Target target{.archs = {arch}};

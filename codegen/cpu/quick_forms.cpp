@@ -3,6 +3,7 @@
 
 #include "codegen/cpu/intrinsics.h"
 #include "codegen/cpu/kernels/kernels.h"
+#include "passes/loop/widen.h"
 
 namespace tecc::cpu {
 namespace {
@@ -19,23 +20,12 @@ Expr with_quick_exp(Expr quotient) {
   return quotient;
 }
 
-bool is_widened_byte(Expr value) {
-  return value.type() == DType::kI32 && is_call(value, Fn::kCast) &&
-         byte_size(value->operands[0].type()) == 1;
-}
-
-/// The same as a cast to f32. A float that was made an integer, as in quantising, stays a float.
+/// A float that is made an integer of which there are no vectors, and a float again, stays a float.
 Expr as_float(Expr value) {
   const DType type = value.type();
-  if (is_widened_byte(value)) return as_float(value->operands[0]);
-  if (is_call(value, Fn::kSub) && is_widened_byte(value->operands[0])) {
-    const Expr zero_point = value->operands[1];
-    if (is_widened_byte(zero_point) || std::abs(as_number(zero_point).value_or(NAN)) <= UINT8_MAX) {
-      return as_float(value->operands[0]) - as_float(zero_point);
-    }
-  }
-  const bool is_integer = !is_float(type) && type != DType::kBool;
-  if (!is_integer || !is_call(value, Fn::kCast) || value->operands[0].type() != DType::kF32) {
+  if (is_call(value, intrinsics::exact_integer)) return value->operands[0];
+  if (is_float(type) || has_vectors(type, VectorTypes::kIntegers) || !is_call(value, Fn::kCast) ||
+      value->operands[0].type() != DType::kF32) {
     return cast(DType::kF32, value);
   }
   const double count = std::exp2(8 * byte_size(type));
@@ -45,7 +35,16 @@ Expr as_float(Expr value) {
   return intrinsics::integer_part({saturated});
 }
 
+/// Adding a zero point of 0 changes only the sign of a zero, which an integer does not have.
+Expr as_integer(DType type, Expr value) {
+  const bool adds_zero = is_call(value, Fn::kAdd) && as_number(value->operands[1]) == 0;
+  return cast(type, adds_zero ? value->operands[0] : value);
+}
+
 Expr quicken(Expr part) {
+  if (is_call(part, Fn::kCast) && !is_float(part.type())) {
+    return as_integer(part.type(), part->operands[0]);
+  }
   if (part.type() != DType::kF32) return part;
   if (is_call(part, Fn::kDiv)) return with_quick_exp(part);
   return is_call(part, Fn::kCast) ? as_float(part->operands[0]) : part;

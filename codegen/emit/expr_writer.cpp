@@ -92,9 +92,9 @@ std::string c_type(DType type, int lanes) {
 
 ExprWriter::ExprWriter(Code& code, FaultTable& faults, bool narrow_indices)
     : code_(code), faults_(faults), narrow_indices_(narrow_indices) {
-  for (const char* name :
-       {"share", "arguments", "fault", "call", "symbols", "shapes", "do", "if", "for", "int", "new",
-        "register", "shared", "prefetch", "vf32", "vbool"}) {
+  for (const char* name : {"share", "arguments", "fault", "call", "symbols",  "shapes", "do",
+                           "if",    "for",       "int",   "new",  "register", "shared", "prefetch",
+                           "vf32",  "vbool",     "vi8",   "vu8",  "vi16",     "vu16",   "vi32"}) {
     names_.reserve(name);
   }
 }
@@ -219,8 +219,9 @@ std::string ExprWriter::pointer_to(const Buffer* buffer, Index address) {
 
 std::string ExprWriter::vector_access(const std::string& verb, const Buffer* buffer,
                                       Index /*address*/, Index count, int lanes) {
-  const std::string stored = buffer->type == DType::kF32 ? "" : cat("_", buffer->type);
-  return cat(verb, count == lanes ? "" : "_first", stored, "_vf32");
+  const DType type = compute_type(buffer->type);
+  const std::string stored = buffer->type == type ? "" : cat("_", buffer->type);
+  return cat(verb, count == lanes ? "" : "_first", stored, "_v", type);
 }
 
 std::string ExprWriter::expr(Expr value) {
@@ -332,6 +333,9 @@ std::string ExprWriter::conversion(Expr value) {
     from = result;
   };
   const auto c_cast = [&](DType type) { return cat("(", c_type(type), ")", parenthesized(text)); };
+  if (value->lanes > 1) {
+    return cat(suffix_of(value), is_float(from) ? "_from_vf32(" : "_from_vi32(", text, ")");
+  }
   if (value->function == Fn::kBitcast) {
     if (from == DType::kF32 || from == DType::kF64) apply(cat("bits_of_", from), from);
     return to == DType::kF32 || to == DType::kF64 ? cat(to, "_from_bits(", text, ")") : c_cast(to);
@@ -406,7 +410,7 @@ std::string ExprWriter::reduction(Expr value) {
   std::string total = new_name("total");
   const std::string start = constant_text(value.type(), identity_of(value->function, value.type()));
   code_.line(value_type(value), " ", total, " = ",
-             value->lanes > 1 ? cat("splat_vf32(", start, ")") : start, ";");
+             value->lanes > 1 ? cat("splat_", suffix_of(value), "(", start, ")") : start, ";");
   reduction_loops(value, 0, total);
   return total;
 }

@@ -43,7 +43,8 @@ Layout lay_out(const Program& program) {
   for (const auto& [buffer, weight] : program.weights) {
     int64_t offset = layout.bytes;
     if (!weight.element.exists()) {
-      offset = known.try_emplace({weight.source.data(), bytes_of(buffer)}, offset).first->second;
+      offset =
+          known.try_emplace({weight.sources[0].data(), bytes_of(buffer)}, offset).first->second;
     }
     layout.offsets[buffer] = offset;
     if (offset != layout.bytes) continue;
@@ -60,10 +61,10 @@ class WeightWriter {
 
   void write(const Buffer* buffer, const Weight& weight) {
     if (weight.element.exists()) {
-      stream_elements(buffer->type, weight.axes, weight.element, {weight.source},
+      stream_elements(buffer->type, weight.axes, weight.element, weight.sources,
                       [&](std::string_view bytes) { write(bytes); });
     } else {
-      write({weight.source.data(), static_cast<size_t>(bytes_of(buffer))});
+      write({weight.sources[0].data(), static_cast<size_t>(bytes_of(buffer))});
     }
     write(std::string(padding_after(buffer), '\0'));
   }

@@ -12,6 +12,8 @@ using Integers = std::vector<int64_t>;
 struct OnnxTensor {
   int type_code = 0;
   Tensor data;  ///< one code per element; empty if tecc does not have the type
+  /// Of an initializer with codes of 2 or 4 bits. `data` then has its bytes, as the file does.
+  std::optional<Integers> packed_dims;
 };
 
 struct OnnxGraph;

@@ -136,7 +136,7 @@ class ProtoReader {
   OnnxGraph graph(onnx::GraphProto& proto) {
     OnnxGraph graph;
     for (auto& entry : *proto.mutable_initializer()) {
-      graph.initializers[entry.name()] = tensor(entry);
+      graph.initializers[entry.name()] = tensor(entry, /*may_stay_packed=*/true);
     }
     for (auto& entry : *proto.mutable_sparse_initializer()) {
       graph.initializers[entry.values().name()] = densify(entry);
@@ -162,7 +162,7 @@ class ProtoReader {
     return node;
   }
 
-  OnnxTensor tensor(onnx::TensorProto& proto) {
+  OnnxTensor tensor(onnx::TensorProto& proto, bool may_stay_packed = false) {
     const auto type = find_element_type(proto.data_type());
     if (!type) return {proto.data_type()};
     try {
@@ -170,8 +170,11 @@ class ProtoReader {
       const Tensor layout(type->dtype, {proto.dims().begin(), proto.dims().end()}, nullptr);
       const bool has_byte_for_each = bits_of(*type) == 6 && proto.int32_data_size() != 0;
       const int bits = has_byte_for_each ? 8 : bits_of(*type);
-      const auto data =
-          bytes(proto, layout, bits < 8 ? (layout.size() * bits + 7) / 8 : layout.bytes());
+      const int64_t size = bits < 8 ? (layout.size() * bits + 7) / 8 : layout.bytes();
+      const auto data = bytes(proto, layout, size);
+      if (may_stay_packed && bits <= 4) {
+        return {proto.data_type(), Tensor(DType::kU8, {size}, data), layout.dims()};
+      }
       const bool is_ready = bits >= 8 && type->dtype != DType::kBool;
       return {proto.data_type(), is_ready ? Tensor(type->dtype, layout.dims(), data)
                                           : widen(layout, bits, data.get())};

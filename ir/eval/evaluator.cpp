@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "ir/eval/batch_evaluator.h"
+#include "ir/eval/weights.h"
 #include "ir/ops/ops.h"
 
 namespace tecc {
@@ -138,11 +139,6 @@ class Interpreter {
   Substitution symbols_;
 };
 
-bool is_static(const Node& node) {
-  return std::ranges::all_of(indices_in(node),
-                             [](Index index) { return index.constant().has_value(); });
-}
-
 Tensor evaluate_view(const Node& node, const Tensor& source, const Substitution& symbols) {
   const Shape shape = node.result().shape();
   if (view_of(node) == View::dense(shape) && product(shape) == source.size()) {
@@ -177,10 +173,7 @@ Tensors evaluate_node(const Node& node, const Tensors& operands, const Substitut
 }
 
 bool is_constant(Value value) {
-  while (is_produced_by(value, "view") && is_static(*value.producer())) {
-    value = value.producer()->operands[0];
-  }
-  return is_produced_by(value, "constant");
+  return is_weight(value) && is_data(strip_views(value));
 }
 
 Tensor constant_data(Value value) {

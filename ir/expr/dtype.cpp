@@ -5,26 +5,30 @@
 namespace tecc {
 namespace {
 
+enum class Kind : uint8_t { kBool, kSigned, kUnsigned, kFloat };
+
 struct TypeInfo {
   std::string_view name;
   int bytes;
+  Kind kind;
+  DType computed_as;
 };
 
 // In the order of DType.
 constexpr auto kTypes = std::to_array<TypeInfo>({
-    {"bool", 1},
-    {"i8", 1},
-    {"i16", 2},
-    {"i32", 4},
-    {"i64", 8},
-    {"u8", 1},
-    {"u16", 2},
-    {"u32", 4},
-    {"u64", 8},
-    {"f16", 2},
-    {"bf16", 2},
-    {"f32", 4},
-    {"f64", 8},
+    {"bool", 1, Kind::kBool, DType::kBool},
+    {"i8", 1, Kind::kSigned, DType::kI8},
+    {"i16", 2, Kind::kSigned, DType::kI16},
+    {"i32", 4, Kind::kSigned, DType::kI32},
+    {"i64", 8, Kind::kSigned, DType::kI64},
+    {"u8", 1, Kind::kUnsigned, DType::kU8},
+    {"u16", 2, Kind::kUnsigned, DType::kU16},
+    {"u32", 4, Kind::kUnsigned, DType::kU32},
+    {"u64", 8, Kind::kUnsigned, DType::kU64},
+    {"f16", 2, Kind::kFloat, DType::kF32},
+    {"bf16", 2, Kind::kFloat, DType::kF32},
+    {"f32", 4, Kind::kFloat, DType::kF32},
+    {"f64", 8, Kind::kFloat, DType::kF64},
 });
 
 using enum Fn;
@@ -88,14 +92,14 @@ int byte_size(DType type) {
   return kTypes[static_cast<size_t>(type)].bytes;
 }
 bool is_float(DType type) {
-  return type >= DType::kF16;
+  return kTypes[static_cast<size_t>(type)].kind == Kind::kFloat;
 }
 bool is_signed_integer(DType type) {
-  return type >= DType::kI8 && type <= DType::kI64;
+  return kTypes[static_cast<size_t>(type)].kind == Kind::kSigned;
 }
 
 DType compute_type(DType stored) {
-  return stored == DType::kF16 || stored == DType::kBF16 ? DType::kF32 : stored;
+  return kTypes[static_cast<size_t>(stored)].computed_as;
 }
 
 std::optional<DType> dtype_named(std::string_view name) {

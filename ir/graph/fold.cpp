@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/eval/evaluator.h"
+#include "ir/eval/weights.h"
 
 namespace tecc {
 namespace {
@@ -13,7 +14,9 @@ constexpr int64_t kMostSymbolicElements = 64;
 constexpr int64_t kMostSymbolicCost = 512;
 // A larger view of a constant stays a view, so that the data is stored once.
 constexpr int64_t kMostViewElements = 4096;
-// Folding may grow constants this much, which allows for unpacking sub-byte weights.
+// Each read of a lazy node expands all those behind it.
+constexpr int64_t kMostLazyNodes = 32;
+// Folding may grow constants this much.
 constexpr int64_t kMostGrowth = 4;
 constexpr int64_t kElementsAlwaysAllowed = 1 << 16;
 constexpr double kMostFoldingWork = 4e9;
@@ -42,15 +45,59 @@ bool is_worth_folding(const Node& node) {
   return static_cast<double>(cost) * static_cast<double>(elements) <= kMostFoldingWork;
 }
 
-std::optional<Values> fold_constants(Builder& builder, const Node& node) {
-  if (!std::ranges::all_of(node.operands, is_constant) || mentions_symbols(node) ||
-      !is_worth_folding(node)) {
-    return std::nullopt;
+/// Whether `node` loops over nothing but its result, and no implementation could claim it.
+bool is_elementwise(const Node& node) {
+  if (node.is("compute")) return !contains(node.attribute<Expr>("body"), ExprKind::kReduce);
+  return traits_of(node).is_pointwise || traits_of(node).only_moves_elements || node.is("unpack");
+}
+
+bool widens_weight(const Node& node) {
+  if (node.is("view") || !is_elementwise(node)) return false;
+  // Quantised contractions look for the dequantisation of even their small weights.
+  const int64_t most = traits_of(node).widens ? kMostSymbolicElements : kMostViewElements;
+  if (product(node.result().shape()).value() <= most) return false;
+  const Value largest = std::ranges::max(node.operands, {}, [](Value operand) {
+    return product(strip_views(operand).shape()).value();
+  });
+  const int bits = stored_bits(largest);
+  const bool is_narrow = bits <= 16 && largest.dtype() != DType::kBool;
+  return node.is("unpack") || (is_narrow && bits < 8 * byte_size(node.result().dtype()));
+}
+
+std::optional<Values> keep_narrow(Builder& builder, const Node& node) {
+  if (node.operands.empty() || !widens_weight(node)) return std::nullopt;
+  int64_t nodes = 1;
+  for (const Value operand : node.operands) {
+    const Node& source = *strip_views(operand).producer();
+    if (is_lazy(source)) nodes += source.integer(kLazy);
   }
+  if (nodes > kMostLazyNodes) return std::nullopt;
+  Attributes attributes = node.attributes;
+  attributes[kLazy] = Index(nodes);
+  return builder.add(node.op->name, node.operands, attributes);
+}
+
+std::vector<Tensor> evaluate_on_weights(const Node& node) {
+  if (is_elementwise(node) && !std::ranges::all_of(node.operands, is_constant)) {
+    const Indices axes = make_variables(node.result().shape());
+    return {
+        evaluate_weights(node.result().dtype(), axes, node.op->compute(node, axes), node.operands)};
+  }
+  std::vector<Tensor> operands;
+  for (const Value operand : node.operands) operands.push_back(weight_data(operand));
+  return evaluate_node(node, operands);
+}
+
+std::optional<Values> fold_constants(Builder& builder, const Node& node) {
+  if (!std::ranges::all_of(node.operands, is_weight) || mentions_symbols(node)) return std::nullopt;
+  if (auto lazy = keep_narrow(builder, node)) return lazy;
+  // A dequantisation stays in sight through its views.
+  const bool hides_codes = node.is("view") && !is_constant(node.operands[0]) &&
+                           product(node.result().shape()).value() > kMostSymbolicElements;
+  if (hides_codes || !is_worth_folding(node)) return std::nullopt;
   std::vector<Tensor> tensors;
-  for (const Value operand : node.operands) tensors.push_back(constant_data(operand));
   try {
-    tensors = evaluate_node(node, tensors);
+    tensors = evaluate_on_weights(node);
   } catch (const UserError&) {
     return std::nullopt;  // the fault is for the run to report, if it gets there
   }
@@ -155,10 +202,8 @@ std::optional<Values> fold_structure(Builder& builder, const Node& node) {
 
 std::optional<Exprs> known_elements(Value value) {
   if (is_produced_by(value, "symbolic")) return value.producer()->attribute<Exprs>("elements");
-  if (!is_constant(value) || product(value.shape()).value() > kMostViewElements) {
-    return std::nullopt;
-  }
-  const Tensor tensor = constant_data(value);
+  if (!is_weight(value) || product(value.shape()).value() > kMostViewElements) return std::nullopt;
+  const Tensor tensor = weight_data(value);
   Exprs elements;
   for (int64_t k = 0; k < tensor.size(); ++k) {
     elements.push_back(constant_expr(compute_type(tensor.dtype()), tensor.at(k)));
@@ -168,7 +213,9 @@ std::optional<Exprs> known_elements(Value value) {
 
 std::optional<Values> fold(Builder& builder, const Node& node) {
   if (node.is("require") && node.attribute<Expr>("condition") == boolean(true)) return Values{};
-  if (node.results.empty() || node.is("constant") || node.is("symbolic")) return std::nullopt;
+  if (node.results.empty() || node.is("constant") || node.is("symbolic") || is_lazy(node)) {
+    return std::nullopt;
+  }
   if (const auto dims = static_dims(node.result().shape());
       dims && node.results.size() == 1 && product(node.result().shape()) == 0) {
     return Values{builder.constant(Tensor(node.result().dtype(), *dims))};

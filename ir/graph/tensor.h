@@ -31,6 +31,9 @@ class Tensor {
   /// The same data with other dimensions.
   Tensor reshaped(std::vector<int64_t> dims) const { return {dtype_, std::move(dims), data_}; }
 
+  /// The same bytes as a vector of i32.
+  Tensor as_words() const { return {DType::kI32, {bytes() / 4}, data_}; }
+
  private:
   DType dtype_ = DType::kF32;
   std::vector<int64_t> dims_;

@@ -22,16 +22,6 @@ bool is_cut_from(Index cut, Index size) {
          (operands[1] == size && operands[0].lower_bound() > 1);
 }
 
-/// `x` with `rank` axes, each of the size in `shape` or else the constant 1.
-Value align_for_broadcast(Builder& builder, Value x, const Shape& shape) {
-  Shape target = shape;
-  const Shape own = with_rank(builder, x, static_cast<int>(shape.size())).shape();
-  for (size_t axis = 0; axis < own.size(); ++axis) {
-    if (own[axis] == 1) target[axis] = 1;
-  }
-  return broadcast_to(builder, x, target);
-}
-
 }  // namespace
 
 Value add_node(Builder& builder, std::string_view op, Values operands, Attributes attributes) {
@@ -151,6 +141,15 @@ Value broadcast_to(Builder& builder, Value x, const Shape& shape) {
   return builder.view(aligned, View::strided(shape, strides));
 }
 
+Value align_for_broadcast(Builder& builder, Value x, const Shape& shape) {
+  Shape target = shape;
+  const Shape own = with_rank(builder, x, static_cast<int>(shape.size())).shape();
+  for (size_t axis = 0; axis < own.size(); ++axis) {
+    if (own[axis] == 1) target[axis] = 1;
+  }
+  return broadcast_to(builder, x, target);
+}
+
 Value concat(Builder& builder, const Values& parts, int axis) {
   Shape shape = parts.at(0).shape();
   for (const Value part : parts) {
@@ -171,6 +170,11 @@ Value concat(Builder& builder, const Values& parts, int axis) {
 
 Value map(Builder& builder, DType dtype, const Values& operands,
           const std::function<Expr(const Exprs&)>& body) {
+  return pointwise(builder, "map", dtype, operands, body);
+}
+
+Value pointwise(Builder& builder, std::string_view op, DType dtype, const Values& operands,
+                const std::function<Expr(const Exprs&)>& body, Attributes attributes) {
   Shape shape;
   Exprs elements;
   for (const Value operand : operands) {
@@ -182,8 +186,9 @@ Value map(Builder& builder, DType dtype, const Values& operands,
   for (const Value operand : operands) {
     aligned.push_back(align_for_broadcast(builder, operand, shape));
   }
-  const Expr result = cast(compute_type(dtype), body(elements));
-  return builder.add("map", aligned, {{"dtype", to_string(dtype)}, {"body", result}})[0];
+  attributes["dtype"] = to_string(dtype);
+  attributes["body"] = cast(compute_type(dtype), body(elements));
+  return builder.add(op, aligned, std::move(attributes))[0];
 }
 
 Value map(Builder& builder, Fn function, const Values& operands) {
@@ -221,7 +226,7 @@ Value reduce(Builder& builder, Fn combiner, Value x, const std::vector<int>& axe
                      {{"axes", sorted}, {"combiner", std::string(info_of(combiner).name)}})[0];
 }
 
-Value matmul(Builder& builder, Value a, Value b) {
+Values align_factors(Builder& builder, Value a, Value b) {
   if (a.rank() < 2 || b.rank() < 2) refuse("cannot multiply ", a.type(), " by ", b.type());
   const Shape batch = broadcast_shapes(builder, trimmed(a.shape(), 0, 2), trimmed(b.shape(), 0, 2));
   const Index depth = b.dim(-2).constant() ? b.dim(-2) : a.dim(-1);
@@ -231,7 +236,11 @@ Value matmul(Builder& builder, Value a, Value b) {
     const Value exact = require_shape(builder, x, concatenated(trimmed(x.shape(), 0, 2), matrix));
     return align_for_broadcast(builder, exact, concatenated(batch, matrix));
   };
-  return builder.add("matmul", {align(a, {a.dim(-2), depth}), align(b, {depth, b.dim(-1)})})[0];
+  return {align(a, {a.dim(-2), depth}), align(b, {depth, b.dim(-1)})};
+}
+
+Value matmul(Builder& builder, Value a, Value b) {
+  return builder.add("matmul", align_factors(builder, a, b))[0];
 }
 
 }  // namespace tecc

@@ -18,6 +18,13 @@ Value slice(Builder& builder, Value x, int axis, Index start, Index count, Index
 /// Puts axes of size 1 in front.
 Value with_rank(Builder& builder, Value x, int rank);
 Shape broadcast_shapes(Builder& builder, const Shape& a, const Shape& b);
+/// `x` with as many axes as `shape`, each of the size there or else the constant 1.
+Value align_for_broadcast(Builder& builder, Value x, const Shape& shape);
+/// The two stacks of matrices, shaped as the operands of a matmul.
+Values align_factors(Builder& builder, Value a, Value b);
+/// As `map`, for any pointwise op.
+Value pointwise(Builder& builder, std::string_view op, DType dtype, const Values& operands,
+                const std::function<Expr(const Exprs&)>& body, Attributes attributes = {});
 Value concat(Builder& builder, const Values& parts, int axis);
 
 /// Reads an element of a tensor, in its compute type, from the body of a compute.

@@ -27,6 +27,8 @@ Signature of_one_vector() {
 }
 
 const Intrinsic reduce_add("reduce_add_vf32", of_one_vector());
+const Intrinsic reduce_integers("reduce_add_vi32",
+                                {Form::kScalar, {Parameter::value(DType::kI32)}});
 const Intrinsic reduce_mul("reduce_mul_vf32", of_one_vector());
 const Intrinsic reduce_min("reduce_min_vf32", of_one_vector());
 const Intrinsic reduce_max("reduce_max_vf32", of_one_vector());
@@ -51,8 +53,11 @@ Expr Intrinsic::operator()(Exprs arguments, int lanes) const {
   }
   const bool is_elementwise = signature_.form == Form::kElementwise;
   for (size_t k = 0; k < arguments.size(); ++k) {
+    // An elementwise function's values are alike, unless it declares their types.
     const bool is_like_first =
-        arguments[k].type() == arguments[0].type() && arguments[k]->lanes == arguments[0]->lanes;
+        parameters[k].is_address() ||
+        ((parameters[k].type || arguments[k].type() == arguments[0].type()) &&
+         arguments[k]->lanes == arguments[0]->lanes);
     if (!fits(arguments[k], parameters[k]) || (is_elementwise && !is_like_first)) {
       refuse(name_, " cannot take ", arguments[k], " as its argument ", k);
     }
@@ -74,9 +79,9 @@ const Intrinsic fma("fma", {Form::kElementwise, std::vector(3, Parameter::value(
 const Intrinsic first_lanes("first_lanes",
                             {Form::kVector, {Parameter::value(DType::kI64)}, DType::kBool});
 
-const Intrinsic& reduce_lanes(Fn combiner) {
+const Intrinsic& reduce_lanes(Fn combiner, DType type) {
   switch (combiner) {
-    case Fn::kAdd: return reduce_add;
+    case Fn::kAdd: return type == DType::kF32 ? reduce_add : reduce_integers;
     case Fn::kMul: return reduce_mul;
     case Fn::kMin: return reduce_min;
     case Fn::kMax: return reduce_max;

@@ -80,8 +80,8 @@ namespace intrinsics {
 extern const Intrinsic fma;
 /// The mask of the lanes below a count.
 extern const Intrinsic first_lanes;
-/// Combines the lanes of a vector of floats.
-const Intrinsic& reduce_lanes(Fn combiner);
+/// Combines the lanes of a vector of floats, or adds up those of i32.
+const Intrinsic& reduce_lanes(Fn combiner, DType type = DType::kF32);
 
 /// Starts copying 16 bytes from global to shared memory, or zeros unless the last argument holds.
 extern const Intrinsic cp_async;

@@ -47,9 +47,9 @@ using Steps = std::vector<Step>;
 
 /// A buffer's constant contents. Packed ones are worked out only as they are written to a file.
 struct Weight {
-  Tensor source;
+  std::vector<Tensor> sources;
   Indices axes;  // as from make_variables
-  Expr element;  // reads `source` as operand 0; if there is none, `source` is the contents
+  Expr element;  // reads `sources` as operands; if there is none, the only source is the contents
 };
 
 /// Valid while its graph is.

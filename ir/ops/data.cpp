@@ -66,7 +66,7 @@ OpDef symbolic_op() {
 }
 
 /// map(operands...) dtype body: a pointwise function. Sizes that are the constant 1 broadcast.
-OpDef map_op() {
+OpDef map_op(std::string name = "map") {
   const auto infer = [](const Node& node) {
     expect_operands(node, 1, SIZE_MAX);
     check_body(node, false);
@@ -79,7 +79,7 @@ OpDef map_op() {
       return node.in(operand, broadcast_indices(at, node.operands[operand].shape()));
     });
   };
-  return {"map", infer, compute};
+  return {std::move(name), infer, compute};
 }
 
 /// compute(operands...) dtype axes body: any function of the variables `axes`.
@@ -182,6 +182,9 @@ std::vector<Op> data_ops() {
   return {{constant_op(), {.execution = Execution::kData}},
           {symbolic_op(), {.execution = Execution::kInlined}},
           {map_op(), {.is_pointwise = true}},
+          // See quantized.h.
+          {map_op("quantize"), {.is_pointwise = true}},
+          {map_op("dequantize"), {.is_pointwise = true, .widens = true}},
           {compute_op()},
           {view_op(), {.execution = Execution::kInlined, .only_moves_elements = true}},
           {concat_op(), {.only_moves_elements = true, .reads_elements_once = true}},

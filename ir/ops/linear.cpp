@@ -176,14 +176,6 @@ OpDef attention_op() {
   return {"attention", infer_attention, compute};
 }
 
-Index matmul_multiply_adds(const Node& node) {
-  return product(node.result().shape()) * node.operands[0].dim(-1);
-}
-
-Index conv_multiply_adds(const Node& node) {
-  return product(node.result().shape()) * product(trimmed(node.operands[1].shape(), 1));
-}
-
 Index pair_multiply_adds(const Node& node) {
   const Index pointwise = product(node.operands[0].shape()) * node.result().dim(1);
   return pointwise + product(node.result().shape()) * product(trimmed(node.operands[2].shape(), 1));
@@ -195,6 +187,14 @@ Index attention_multiply_adds(const Node& node) {
 }
 
 }  // namespace
+
+Index matmul_multiply_adds(const Node& node) {
+  return product(node.result().shape()) * node.operands[0].dim(-1);
+}
+
+Index conv_multiply_adds(const Node& node) {
+  return product(node.result().shape()) * product(trimmed(node.operands[1].shape(), 1));
+}
 
 ConvGeometry ConvGeometry::of(const Node& conv) {
   return {conv.attribute<Indices>("strides"), conv.attribute<Indices>("dilations"),

@@ -8,7 +8,8 @@ using OpTable = std::map<std::string, Op, std::less<>>;
 OpTable& op_table() {
   static OpTable* const table = [] {
     auto* ops = new OpTable;
-    for (const auto& family : {data_ops(), linear_ops(), control_ops(), irregular_ops()}) {
+    for (const auto& family :
+         {data_ops(), linear_ops(), quantized_ops(), control_ops(), irregular_ops()}) {
       for (const Op& op : family) ops->emplace(op.name, op);
     }
     return ops;

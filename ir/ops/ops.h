@@ -13,6 +13,7 @@ const OpDef* find_op(std::string_view name);
 
 std::vector<Op> data_ops();
 std::vector<Op> linear_ops();
+std::vector<Op> quantized_ops();
 std::vector<Op> control_ops();
 std::vector<Op> irregular_ops();
 
@@ -44,6 +45,10 @@ struct ConvGeometry {
   /// The input position, maybe in the padding, under `tap` of the window at `output`.
   Indices input_position(const Indices& output, const Indices& tap) const;
 };
+
+/// Of any op whose first two operands and result are shaped as those of a matmul, or of a conv.
+Index matmul_multiply_adds(const Node& node);
+Index conv_multiply_adds(const Node& node);
 
 /// Whether each of `indices` is within its size.
 Expr in_bounds(const Indices& indices, const Shape& shape);

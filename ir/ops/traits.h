@@ -19,6 +19,8 @@ struct OpTraits {
   bool has_effect = false;
   /// Its attribute `body` gives an element from its broadcast operands' elements at the same place.
   bool is_pointwise = false;
+  /// Its result is wider than operand 0 and costs little, so readers compute it for themselves.
+  bool widens = false;
   /// Each element of the result is one of an operand, unchanged.
   bool only_moves_elements = false;
   /// Its compute reads each element of its operands exactly once.
@@ -40,8 +42,16 @@ inline const OpTraits& traits_of(const Node& node) {
   return static_cast<const Op*>(node.op)->traits;
 }
 
+/// An attribute of a node on constants that is not folded, as that would widen a weight. It counts
+/// the nodes that the result is made with. See ir/eval/weights.h.
+inline constexpr const char* kLazy = "lazy";
+
+inline bool is_lazy(const Node& node) {
+  return node.attributes.contains(kLazy);
+}
+
 inline bool runs_in_kernel(const Node& node) {
-  return traits_of(node).execution == Execution::kKernel;
+  return traits_of(node).execution == Execution::kKernel && !is_lazy(node);
 }
 
 inline bool runs_on_host(const Node& node) {
@@ -49,7 +59,7 @@ inline bool runs_on_host(const Node& node) {
 }
 
 inline bool is_always_inlined(const Node& node) {
-  return traits_of(node).execution == Execution::kInlined;
+  return traits_of(node).execution == Execution::kInlined || is_lazy(node);
 }
 
 inline bool is_data(const Node& node) {

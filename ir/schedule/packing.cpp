@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "ir/eval/evaluator.h"
+#include "ir/eval/weights.h"
 #include "ir/ops/ops.h"
 
 namespace tecc {
@@ -60,7 +60,7 @@ std::set<int> packable_operands(const std::deque<Nest>& nests) {
   for (const int operand : schedule.packed_operands) {
     size_t reads = 0;
     for (const Nest& nest : nests) reads += reads_of(nest, operand).size();
-    if (reads == 1 && is_constant(schedule.node->operands[operand])) operands.insert(operand);
+    if (reads == 1 && is_weight(schedule.node->operands[operand])) operands.insert(operand);
   }
   return operands;
 }

@@ -38,6 +38,11 @@ struct Packing {
   Expr element;  // reads the constant as operand 0
   /// Optional: where the constant's element at the given indices is, unchanged.
   std::function<Indices(const Indices&)> indices_of;
+  /// If not 0, an element holds several codes of so many bits, from its lowest bits up. One more
+  /// index from `indices_of` then says which.
+  int code_bits = 0;
+  /// Contents that were worked out from the constant already. They replace `element`.
+  std::optional<Tensor> contents;
 };
 
 struct InputPort {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "ir/eval/evaluator.h"
+#include "ir/eval/weights.h"
 #include "ir/loop/library_call.h"
 #include "ir/ops/ops.h"
 #include "ir/support/names.h"
@@ -16,15 +16,11 @@
 namespace tecc {
 namespace {
 
-/// Reads through a view, since a transposed copy of a large weight would double the memory.
+/// Reads through views and lazy nodes, since a copy of a large weight would double the memory.
 Weight packed_weight(Value constant, const Packing& packing) {
-  const Node& node = *constant.producer();
-  if (is_data(node)) return {tensor_of(node), packing.axes, packing.element};
-  const Tensor source = constant_data(node.operands[0]);
-  const auto read = [&](int, const Indices& indices) {
-    return operand_expr(0, compute_type(source.dtype()), {view_of(node).address(indices)});
-  };
-  return {source.reshaped({source.size()}), packing.axes, replace_operands(packing.element, read)};
+  if (packing.contents) return {{*packing.contents}};
+  auto [element, sources] = expand_weights(packing.element, {constant});
+  return {std::move(sources), packing.axes, element};
 }
 
 /// The buffers of values and of packed weights.
@@ -48,7 +44,7 @@ class Storage {
     const DType type = types_.contains(value) ? types_.at(value) : value.dtype();
     buffer = make_buffer(value.name(), type, Scope::kGlobal, product(value.shape()));
     if (is_data(value)) {
-      program_.weights.emplace_back(buffer, Weight{tensor_of(*value.producer())});
+      program_.weights.emplace_back(buffer, Weight{{tensor_of(*value.producer())}});
     }
     return buffer;
   }
@@ -56,8 +52,9 @@ class Storage {
   const Buffer* packed(Value constant, const Packing& packing) {
     ExprPrinter printer(Naming::kAnonymous);
     const std::string axes = printer.print(packing.axes);
-    const Buffer*& buffer =
-        packed_[{constant, cat(packing.dtype, axes, printer.print(packing.element))}];
+    const std::string contents = packing.contents ? std::to_string(number_of(*packing.contents))
+                                                  : printer.print(packing.element);
+    const Buffer*& buffer = packed_[{constant, cat(packing.dtype, axes, contents)}];
     if (buffer != nullptr) return buffer;
     buffer = make_buffer(strip_views(constant).name() + "_packed", packing.dtype, Scope::kGlobal,
                          product(extents_of(packing.axes)));
@@ -65,12 +62,14 @@ class Storage {
     return buffer;
   }
 
+  bool is_packed_table(Value value) const { return tables_.contains(value); }
+
   /// The element in the packed copy of a table, if `value` has one.
   Expr packed_element(Value value, const Place& place) {
     const auto found = tables_.find(value);
     if (found == tables_.end()) return {};
     const PackedTable& table = found->second;
-    return load(packed(table.operand, *table.packing), table.address_of(place));
+    return table.read(packed(table.operand, *table.packing), place);
   }
 
   const Buffer* converted(const Buffer* buffer, DType type) {
@@ -83,7 +82,14 @@ class Storage {
   }
 
  private:
+  /// The same for equal bytes, so that a weight which several nodes share is stored once.
+  size_t number_of(const Tensor& contents) {
+    const std::string_view bytes(contents.data(), contents.bytes());
+    return contents_.try_emplace(bytes, contents_.size(), contents).first->second.first;
+  }
+
   Program& program_;
+  std::map<std::string_view, std::pair<size_t, Tensor>> contents_;
   const std::map<Value, DType>& types_;
   std::set<Value> stored_;
   std::map<Value, PackedTable> tables_;
@@ -97,8 +103,9 @@ class GroupBuilder : public Ports {
       : group_(group),
         fused_(fused),
         storage_(storage),
-        expander_(fused,
-                  [this](Value value, const Place& place) { return read_stored(value, place); }) {}
+        expander_(
+            fused, [this](Value value, const Place& place) { return read_stored(value, place); },
+            [&storage](Value value) { return storage.is_packed_table(value); }) {}
 
   std::vector<Block> build(const SweepLowering& lower_sweeps) {
     for (const Member& member : group_.members) add_member(member);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "passes/loop/widen.h"
 #include "tecc/error.h"
 
 namespace tecc {
@@ -21,30 +20,34 @@ Expr vector_load(const Buffer* buffer, int lanes) {
                     .indices = {0, lanes}});
 }
 
+bool is_vector_number(DType type, VectorTypes types) {
+  return type != DType::kBool && has_vectors(compute_type(type), types);
+}
+
 /// Whether the loop's statements can run one after another, each for all lanes.
-bool can_vectorize(const Stmt& loop) {
-  bool has_float_work = false;
+bool can_vectorize(const Stmt& loop, VectorTypes types) {
+  bool has_vector_work = false;
   bool has_private_state = false;
   for_each_stmt(loop.body, [&](const Stmt& inner) {
-    has_float_work |= inner.buffer != nullptr && compute_type(inner.buffer->type) == DType::kF32;
+    has_vector_work |= inner.buffer != nullptr && is_vector_number(inner.buffer->type, types);
     has_private_state |= inner.kind == StmtKind::kAllocate || inner.kind == StmtKind::kBarrier ||
                          inner.kind == StmtKind::kAllReduce ||
                          (inner.kind == StmtKind::kLoop && inner.loop > LoopKind::kVector) ||
                          (inner.kind == StmtKind::kLet && mentions(inner.value, loop.index));
   });
-  return has_float_work && !has_private_state;
+  return has_vector_work && !has_private_state;
 }
 
 /// Vectorises one loop. A total that all iterations add to gets a vector of partial totals.
 class LoopVectorizer {
  public:
-  LoopVectorizer(const Stmt& loop, int lanes) : loop_(loop), lanes_(lanes) {}
+  LoopVectorizer(const Stmt& loop, int lanes, VectorTypes types)
+      : loop_(loop), lanes_(lanes), types_(types) {}
 
   Block run() {
     for (const Stmt& statement : loop_.body) {
-      const bool is_total = statement.kind == StmtKind::kAccumulate &&
-                            statement.buffer->type == DType::kF32 && statement.index.constant() &&
-                            !partials_.contains(statement.buffer);
+      const bool is_total = statement.kind == StmtKind::kAccumulate && has_partials(statement) &&
+                            statement.index.constant() && !partials_.contains(statement.buffer);
       if (is_total) start_partials(statement);
     }
     const Index extent = loop_.index.extent();
@@ -72,24 +75,33 @@ class LoopVectorizer {
     Fn combiner;
   };
 
+  bool has_partials(const Stmt& total) const {
+    const DType type = total.buffer->type;
+    const bool is_integer_sum = type == DType::kI32 && total.combiner == Fn::kAdd;
+    return type == DType::kF32 || (is_integer_sum && has_vectors(type, types_));
+  }
+
   void start_partials(const Stmt& total) {
-    const Buffer* vector = kernel_.allocate("partial", DType::kF32, Scope::kRegister, lanes_);
+    const Buffer* vector =
+        kernel_.allocate("partial", total.buffer->type, Scope::kRegister, lanes_);
     partials_[total.buffer] = {vector, total.index, total.combiner};
-    kernel_.add(vector_store(vector, 0, lanes_, identity(total.combiner)));
+    kernel_.add(vector_store(vector, 0, lanes_, identity(total)));
   }
 
   void finish_partials(const Stmt& total) {
     const auto partials = partials_.extract(total.buffer);
     if (partials.empty()) return;
     const auto [vector, index, combiner] = partials.mapped();
-    kernel_.accumulate(total.buffer, index, combiner,
-                       intrinsics::reduce_lanes(combiner)({vector_load(vector, lanes_)}));
+    kernel_.accumulate(
+        total.buffer, index, combiner,
+        intrinsics::reduce_lanes(combiner, vector->type)({vector_load(vector, lanes_)}));
   }
 
-  Expr identity(Fn combiner) const {
-    const Expr scalar = constant_expr(DType::kF32, identity_of(combiner, DType::kF32));
+  Expr identity(const Stmt& total) const {
+    const DType type = total.buffer->type;
+    const Expr scalar = constant_expr(type, identity_of(total.combiner, type));
     return make_expr(
-        {.kind = ExprKind::kSplat, .type = DType::kF32, .lanes = lanes_, .operands = {scalar}});
+        {.kind = ExprKind::kSplat, .type = type, .lanes = lanes_, .operands = {scalar}});
   }
 
   void add_partial_vector(Index first, Index count) {
@@ -97,7 +109,7 @@ class LoopVectorizer {
   }
 
   void add_vector(Index first, Index count) {
-    Widener widener(Index::variable("lane", lanes_), count);
+    Widener widener(Index::variable("lane", lanes_), count, types_);
     add_block(substitute(loop_.body, {{loop_.index, first + widener.lane()}}), widener);
   }
 
@@ -147,9 +159,10 @@ class LoopVectorizer {
     const bool is_cast = store.value->kind == ExprKind::kCall && store.value->function == Fn::kCast;
     const Expr value = is_cast ? store.value->operands[0] : store.value;
     if (widener.is_run(store.buffer, store.index)) {
-      const Expr floats = value.type() == DType::kF32 ? value : cast(DType::kF32, store.value);
+      const DType type = compute_type(store.buffer->type);
+      const Expr numbers = value.type() == type ? value : cast(type, store.value);
       return kernel_.add(
-          vector_store(store.buffer, store.index - lane, widener.count(), widener.widen(floats)));
+          vector_store(store.buffer, store.index - lane, widener.count(), widener.widen(numbers)));
     }
     if (value.type() != DType::kF32 || value->operands.empty()) {
       return add_lane_by_lane(store, widener);
@@ -175,32 +188,33 @@ class LoopVectorizer {
     const Expr before = vector_load(vector, lanes_);
     Expr term = widener.widen(total.value);
     if (widener.count() != lanes_) {
-      term = select(widener.first_lanes(widener.count()), term, identity(total.combiner));
+      term = select(widener.first_lanes(widener.count()), term, identity(total));
     }
     kernel_.add(vector_store(vector, 0, lanes_, accumulated(total, before, term)));
   }
 
   const Stmt& loop_;
   int lanes_;
+  VectorTypes types_;
   KernelBuilder kernel_;
   std::map<const Buffer*, Partials> partials_;
 };
 
 }  // namespace
 
-Block vectorize(const Block& block, int lanes) {
+Block vectorize(const Block& block, int lanes, VectorTypes types) {
   Block result;
   for (Stmt statement : block) {
     const bool is_vector_loop =
         statement.kind == StmtKind::kLoop && statement.loop == LoopKind::kVector;
-    if (is_vector_loop && can_vectorize(statement)) {
-      const Block vectors = LoopVectorizer(statement, lanes).run();
+    if (is_vector_loop && can_vectorize(statement, types)) {
+      const Block vectors = LoopVectorizer(statement, lanes, types).run();
       result.insert(result.end(), vectors.begin(), vectors.end());
       continue;
     }
     if (is_vector_loop) statement.loop = LoopKind::kSerial;
-    statement.body = vectorize(statement.body, lanes);
-    statement.otherwise = vectorize(statement.otherwise, lanes);
+    statement.body = vectorize(statement.body, lanes, types);
+    statement.otherwise = vectorize(statement.otherwise, lanes, types);
     result.push_back(std::move(statement));
   }
   return result;

@@ -1,15 +1,12 @@
 #include "passes/loop/widen.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/loop/intrinsic.h"
 
 namespace tecc {
 namespace {
-
-bool has_vector_form(Expr expr) {
-  return expr.type() == DType::kF32 || expr.type() == DType::kBool;
-}
 
 /// For a comparison of indices, the index that is negative exactly when it holds.
 std::optional<Index> margin_of(Expr expr) {
@@ -24,6 +21,12 @@ std::optional<Index> margin_of(Expr expr) {
 }
 
 }  // namespace
+
+bool has_vectors(DType type, VectorTypes types) {
+  if (type == DType::kF32 || type == DType::kBool) return true;
+  return types == VectorTypes::kIntegers && !is_float(type) &&
+         (type == DType::kI32 || byte_size(type) < 4);
+}
 
 bool Widener::varies(Expr expr) {
   if (const auto found = varies_.find(expr.get()); found != varies_.end()) return found->second;
@@ -97,41 +100,50 @@ Expr Widener::widen(Expr expr) {
 Expr Widener::widen_operands(Expr expr, size_t first) {
   ExprNode node = *expr.get();
   node.lanes = lanes();
-  for (size_t k = first; k < node.operands.size(); ++k) node.operands[k] = widen(node.operands[k]);
+  for (Expr& operand : node.operands | std::views::drop(first)) {
+    if (operand->kind != ExprKind::kAddress) operand = widen(operand);
+  }
   return make_expr(std::move(node));
 }
 
 bool Widener::is_run(const Buffer* buffer, Index address) const {
   const DType type = buffer->scope == Scope::kRegister ? buffer->type : compute_type(buffer->type);
-  return type == DType::kF32 && stride_of(address, lane_) == Index(1);
+  return type != DType::kBool && has_vectors(type, types_) && stride_of(address, lane_) == Index(1);
 }
 
 Expr Widener::vector_load(Expr scalar) const {
   return make_expr({.kind = ExprKind::kLoad,
-                    .type = DType::kF32,
+                    .type = compute_type(scalar.type()),
                     .lanes = lanes(),
                     .buffer = scalar->buffer,
                     .indices = {scalar->indices[0] - lane_, count_}});
 }
 
+Expr Widener::widen_cast(Expr expr) {
+  const Expr from = expr->operands[0];
+  const DType type = expr.type();
+  const bool widens_half = from.type() != type && compute_type(from.type()) == type;
+  if (widens_half && from->kind == ExprKind::kLoad && is_run(from->buffer, from->indices[0])) {
+    return vector_load(from);
+  }
+  if (from.type() == DType::kBool) return widen(select(from, literal(type, 1), literal(type, 0)));
+  if (!has_vectors(from.type(), types_) || type == DType::kBool) return per_lane(expr);
+  return widen_operands(expr, 0);
+}
+
 Expr Widener::widen_call(Expr expr) {
-  const Expr last = expr->operands.back();
   const Fn function = expr->function;
-  const bool widens_half = function == Fn::kCast && expr.type() == DType::kF32;
-  if (widens_half && last->kind == ExprKind::kLoad && is_run(last->buffer, last->indices[0])) {
-    return vector_load(last);
-  }
-  if (function == Fn::kCast && last.type() == DType::kBool && expr.type() == DType::kF32) {
-    return widen(select(last, literal(DType::kF32, 1), literal(DType::kF32, 0)));
-  }
+  if (function == Fn::kCast) return widen_cast(expr);
   if (const auto count = margin_of(expr) ? leading_lanes(expr) : std::nullopt) {
     return first_lanes(min(max(*count, 0), lanes()));
   }
+  const DType type = expr->operands.back().type();
   const bool is_logic =
       function == Fn::kAnd || function == Fn::kOr || function == Fn::kXor || function == Fn::kNot;
-  const bool is_arithmetic =
-      last.type() == DType::kF32 && function != Fn::kCast && function != Fn::kBitcast;
-  return is_logic || is_arithmetic ? widen_operands(expr, 0) : per_lane(expr);
+  const bool divides = function == Fn::kDiv || function == Fn::kRem || function == Fn::kPow;
+  const bool has_form =
+      type == DType::kBool ? is_logic : has_vectors(type, types_) && (is_float(type) || !divides);
+  return has_form && function != Fn::kBitcast ? widen_operands(expr, 0) : per_lane(expr);
 }
 
 Expr Widener::widen_choice(Expr expr) {
@@ -142,16 +154,15 @@ Expr Widener::widen_choice(Expr expr) {
   const Expr if_true = expr->operands[1];
   const Expr if_false = expr->operands[2];
   const auto count = varies(if_false) ? std::nullopt : leading_lanes(condition);
-  const Expr mixed =
-      count ? select(first_lanes(*count), Widener(lane_, *count).widen(if_true), splat(if_false))
-            : per_lane(expr);
+  const Expr mixed = count ? select(first_lanes(*count),
+                                    Widener(lane_, *count, types_).widen(if_true), splat(if_false))
+                           : per_lane(expr);
   return if_then_else(outcomes->all, widen(if_true),
                       if_then_else(outcomes->none, widen(if_false), mixed));
 }
 
 Expr Widener::widen_varying(Expr expr) {
-  if (!has_vector_form(expr)) return per_lane(expr);
-  const bool is_float = expr.type() == DType::kF32;
+  if (!has_vectors(expr.type(), types_)) return per_lane(expr);
   switch (expr->kind) {
     case ExprKind::kLoad:
       if (!is_run(expr->buffer, expr->indices[0])) break;
@@ -165,7 +176,7 @@ Expr Widener::widen_varying(Expr expr) {
       if (varies(expr->operands[0])) break;
       return widen_operands(expr, 1);
     case ExprKind::kReduce:
-      if (!is_float || std::ranges::any_of(expr->indices, [&](Index variable) {
+      if (expr.type() == DType::kBool || std::ranges::any_of(expr->indices, [&](Index variable) {
             return mentions(variable.extent(), lane_);
           })) {
         break;

@@ -7,12 +7,21 @@
 
 namespace tecc {
 
-/// Turns f32 and bool expressions of the variable `lane` into vectors. Whatever has no vector
-/// form, such as integer arithmetic or a gather, is computed lane by lane inside the vector.
+/// Which types a target has vectors of.
+enum class VectorTypes : uint8_t {
+  kFloats,    // f32 and bool
+  kIntegers,  // also i32 and the narrower integers, each of which takes a lane of 32 bits
+};
+
+bool has_vectors(DType type, VectorTypes types);
+
+/// Turns expressions of the variable `lane` into vectors. Whatever has no vector form, such as
+/// 64-bit arithmetic or a gather, is computed lane by lane inside the vector.
 class Widener {
  public:
   /// Only the first `count` lanes are in use, and no memory is touched for the others.
-  Widener(Index lane, Index count) : lane_(lane), count_(count) {}
+  Widener(Index lane, Index count, VectorTypes types = VectorTypes::kFloats)
+      : lane_(lane), count_(count), types_(types) {}
 
   Index lane() const { return lane_; }
   Index count() const { return count_; }
@@ -39,6 +48,7 @@ class Widener {
   Expr widen_varying(Expr expr);
   Expr vector_load(Expr scalar) const;
   Expr widen_call(Expr expr);
+  Expr widen_cast(Expr expr);
   Expr widen_choice(Expr expr);
   Expr widen_operands(Expr expr, size_t first);
   Expr per_lane(Expr expr) const;
@@ -47,6 +57,7 @@ class Widener {
 
   Index lane_;
   Index count_;
+  VectorTypes types_;
   std::unordered_map<const ExprNode*, bool> varies_;
   std::unordered_map<const ExprNode*, Expr> widened_;
 };

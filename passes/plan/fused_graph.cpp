@@ -26,7 +26,9 @@ Expr Expander::read_place(Value value, const Place& place) {
   if (is_data(value) && product(value.shape()) == 1) {
     return constant_expr(type, tensor_of(*node).at(0));
   }
-  if (!fused_.inlined.contains(node)) return cast(type, read_stored_(value, place));
+  if (!fused_.inlined.contains(node) || (has_copy_ && has_copy_(value))) {
+    return cast(type, read_stored_(value, place));
+  }
   if (!known_.contains(value)) expanded_.push_back(node);
   Expr& element = known_[value][place.indices];
   if (element.exists()) return element;

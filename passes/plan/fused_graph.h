@@ -53,9 +53,10 @@ struct Place {
 /// Gives the expression for an element of any value, by looking through views and inlined nodes.
 class Expander {
  public:
-  /// `read_stored` is asked for the elements of all other values.
-  Expander(const FusedGraph& fused, std::function<Expr(Value, const Place&)> read_stored)
-      : fused_(fused), read_stored_(std::move(read_stored)) {}
+  /// `read_stored` is asked for the elements of all other values, and of those that `has_copy`.
+  Expander(const FusedGraph& fused, std::function<Expr(Value, const Place&)> read_stored,
+           std::function<bool(Value)> has_copy = nullptr)
+      : fused_(fused), read_stored_(std::move(read_stored)), has_copy_(std::move(has_copy)) {}
 
   Expr read(Value value, const Indices& indices);
   /// An element of a node's result, by its compute.
@@ -68,6 +69,7 @@ class Expander {
 
   const FusedGraph& fused_;
   std::function<Expr(Value, const Place&)> read_stored_;
+  std::function<bool(Value)> has_copy_;
   std::map<Value, std::map<Indices, Expr, IndexOrder>> known_;
   std::vector<const Node*> expanded_;
 };

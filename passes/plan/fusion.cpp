@@ -127,6 +127,11 @@ class Fuser {
 
   void place(const Node& node) {
     const Expansion expansion = expand(node);
+    if (traits_of(node).widens) {
+      Expansion of_operands = expansion;
+      of_operands.cost -= cost_of(pointwise_body(node));
+      if (!try_inline(node, of_operands)) return;
+    }
     const auto latest = latest_group(expansion.inputs);
     const auto not_joined = latest ? join_group(*latest, node, expansion) : std::nullopt;
     if (latest && !not_joined) return record(*latest, node, expansion);

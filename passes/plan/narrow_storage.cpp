@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/eval/evaluator.h"
+#include "ir/eval/weights.h"
 #include "passes/plan/assign_layouts.h"
 
 namespace tecc {
@@ -32,7 +32,7 @@ bool keeps_magnitude(const Node& node) {
   if (!body.exists()) return traits_of(node).only_moves_elements;
   const auto is_fixed = [&](Expr factor) {
     return factor->kind == ExprKind::kConstant ||
-           (factor->kind == ExprKind::kOperand && is_constant(node.operands[factor->number]));
+           (factor->kind == ExprKind::kOperand && is_weight(node.operands[factor->number]));
   };
   return !contains(body, [&](Expr part) {
     if (const auto number = as_number(part)) return !is_moderate(*number);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/eval/weights.h"
 #include "ir/loop/sweeps.h"
+#include "ir/ops/ops.h"
 
 namespace tecc {
 namespace {
@@ -16,27 +18,38 @@ std::optional<Indices> operand_indices(Value operand, const Place& place) {
   return view_of(view).invert(place.address, product(view.operands[0].shape()));
 }
 
-bool is_lookup(const Node* node) {
-  return node != nullptr && node->is("compute") &&
-         contains(node->attribute<Expr>("body"), ExprKind::kLet);
+bool is_looked_up(Value table, const Users& users) {
+  return std::ranges::any_of(users.at(table), [&](const Node* node) {
+    if (node != nullptr && node->is("view")) return is_looked_up(node->result(), users);
+    return node != nullptr && node->is("compute") &&
+           contains(node->attribute<Expr>("body"), ExprKind::kLet);
+  });
 }
 
 bool can_serve_lookups(Value operand, const Packing& packing, const Users& users) {
   const Value table = strip_views(operand);
   const Value source = operand == table ? table : operand.producer()->operands[0];
   const Indices at = make_variables(table.shape());
-  return packing.indices_of && source == table && packing.dtype == compute_type(table.dtype()) &&
-         product(table.shape()).value() >= kLeastTableElements &&
-         std::ranges::any_of(users.at(table), is_lookup) &&
+  const bool is_exact = packing.code_bits != 0 || packing.dtype == table.dtype() ||
+                        packing.dtype == compute_type(table.dtype()) ||
+                        packing.dtype == exact_float_type(table);
+  return packing.indices_of && source == table && is_exact &&
+         product(table.shape()).value() >= kLeastTableElements && is_looked_up(table, users) &&
          operand_indices(operand, {at, linearize(at, table.shape())});
 }
 
 }  // namespace
 
-Index PackedTable::address_of(const Place& place) const {
+Expr PackedTable::read(const Buffer* packed, const Place& place) const {
   const auto indices = operand_indices(operand, place);
   if (!indices) internal_error("the view of '", operand.name(), "' has no inverse");
-  return linearize(packing->indices_of(*indices), extents_of(packing->axes));
+  const Indices at = packing->indices_of(*indices);
+  const Shape shape = extents_of(packing->axes);
+  const int bits = packing->code_bits;
+  if (bits == 0) return load(packed, linearize(at, shape));
+  const Expr word = load(packed, linearize(trimmed(at, 0, 1), shape));
+  return bitwise_and(shift_right(word, cast(word.type(), at.back() * bits)),
+                     integer_literal(word.type(), (1 << bits) - 1));
 }
 
 std::map<Value, PackedTable> find_packed_tables(const Graph& graph, const FusedGraph& fused) {

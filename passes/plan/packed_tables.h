@@ -9,8 +9,8 @@ struct PackedTable {
   Value operand;
   const Packing* packing;
 
-  /// Where the packed copy has an element of the constant.
-  Index address_of(const Place& place) const;
+  /// An element of the constant, from its packed copy.
+  Expr read(const Buffer* packed, const Place& place) const;
 };
 
 /// The large constants that are otherwise only looked up in, as a tied embedding is. The lookups

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/eval/evaluator.h"
+#include "ir/eval/weights.h"
 #include "ir/ops/ops.h"
 #include "ir/text/printer.h"
 
@@ -11,7 +11,7 @@ namespace tecc {
 std::string tuning_key(const Node& node, const Target& target) {
   std::vector<std::string> operands;
   for (const Value operand : node.operands) {
-    operands.push_back(cat(is_constant(operand) ? "const " : "", operand.type()));
+    operands.push_back(cat(is_weight(operand) ? "const " : "", operand.type()));
   }
   // What follows a node changes which plans it has, but not how fast each is.
   Node alone{node.op, node.operands, node.attributes};

@@ -5,7 +5,7 @@
 #ifndef TECC_RUNTIME_KERNEL_CPU_H
 #define TECC_RUNTIME_KERNEL_CPU_H
 
-#include "runtime/kernel/cpu_vector.h"
+#include "runtime/kernel/cpu_amx.h"
 
 /* ln 2 in two parts, the first so short that its product with an exponent is exact. */
 #define TECC_LN2_HIGH 0x1.63p-1F

@@ -77,7 +77,7 @@ TECC_INLINE void store_first_vf32(float* target, vf32 a, int64_t count) {
 #endif
 }
 
-TECC_INLINE void prefetch(const float* address) {
+TECC_INLINE void prefetch(const void* address) {
   __builtin_prefetch(address, 0, 2);
 }
 
@@ -200,9 +200,17 @@ typedef uint32_t vbits __attribute__((vector_size(4 * TECC_LANES)));
 TECC_INLINE vf32 widen_f16(vhalf a) {
   vf32 wide;
 #if defined(TECC_F16C)
-  __asm__("vcvtph2ps %1, %0" : "=v"(wide) : "v"(a));
+  __asm__("vcvtph2ps %1, %0" : "=v"(wide) : "vm"(a));
+#elif defined(__aarch64__)
+  __asm__("fcvtl %0.4s, %1.4h" : "=w"(wide) : "w"(a));
 #else
-  for (int lane = 0; lane < TECC_LANES; ++lane) wide[lane] = f32_from_f16(a[lane]);
+  /* As f32_from_f16 does. */
+  const vbits halves = __builtin_convertvector(a, vbits);
+  const vbool magnitude = (vbool)(halves & 0x7fff);
+  const vbool normal = ((magnitude << 13) + 0x38000000) | ((magnitude >= 0x7c00) & 0x7f800000);
+  const vf32 tiny = __builtin_convertvector(magnitude, vf32) * 0x1p-24F;
+  wide =
+      (vf32)((vbits)select_vf32(magnitude < 0x400, tiny, (vf32)normal) | (halves & 0x8000) << 16);
 #endif
   return wide;
 }
@@ -218,7 +226,13 @@ TECC_INLINE vhalf narrow_f16(vf32 a) {
 }
 
 TECC_INLINE vf32 widen_bf16(vhalf a) {
+#if defined(TECC_AVX512) || defined(TECC_AVX2)
+  vbits wide;
+  __asm__("vpmovzxwd %1, %0" : "=v"(wide) : "vm"(a));
+  return (vf32)(wide << 16);
+#else
   return (vf32)(__builtin_convertvector(a, vbits) << 16);
+#endif
 }
 
 TECC_INLINE vhalf narrow_bf16(vf32 a) {

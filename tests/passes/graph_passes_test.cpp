@@ -1,6 +1,5 @@
 #include "passes/graph/apply_patterns.h"
 #include "passes/graph/copy_results.h"
-#include "passes/graph/integer_matmuls.h"
 #include "passes/graph/mark_thresholds.h"
 #include "passes/graph/merge_matmuls.h"
 #include "passes/graph/pair_convolutions.h"
@@ -50,33 +49,6 @@ TEST(SimplifyMatmuls, TurnsOneColumnIntoARowSum) {
   })");
   expect_unchanged(simplify_matmuls,
                    "graph(%a: f32[m, 8], %b: f32[8, n]) { %y = matmul(%a, %b) return %y }");
-}
-
-TEST(IntegerMatmuls, AreCutIntoPartsThatFloatsHoldExactly) {
-  expect_rewrite(multiply_integers_as_floats, R"(graph(%a: u8[m, 600], %b: i8[600, 4]) {
-    %wide_a = map(%a) body={cast:i32(in0:u8)} dtype="i32"
-    %wide_b = map(%b) body={cast:i32(in0:i8)} dtype="i32"
-    %y = matmul(%wide_a, %wide_b)
-    return %y
-  })",
-                 R"(graph(%a: u8[m, 600], %b: i8[600, 4]) {
-    %wide_a = map(%a) body={cast:i32(in0:u8)} dtype="i32"
-    %wide_b = map(%b) body={cast:i32(in0:i8)} dtype="i32"
-    %real_a = map(%wide_a) body={cast:f32(in0:i32)} dtype="f32"
-    %real_b = map(%wide_b) body={cast:f32(in0:i32)} dtype="f32"
-    %a0 = view(%real_a) view=view(0)[m: 600][300: 1]
-    %b0 = view(%real_b) view=view(0)[300: 4][4: 1]
-    %p0 = matmul(%a0, %b0) exact=1
-    %s0 = map(%p0) body={cast:i32(in0:f32)} dtype="i32"
-    %a1 = view(%real_a) view=view(300)[m: 600][300: 1]
-    %b1 = view(%real_b) view=view(1200)[300: 4][4: 1]
-    %p1 = matmul(%a1, %b1) exact=1
-    %s1 = map(%p1) body={cast:i32(in0:f32)} dtype="i32"
-    %y = map(%s0, %s1) body={add(in0:i32, in1:i32)} dtype="i32"
-    return %y
-  })");
-  expect_unchanged(multiply_integers_as_floats,
-                   "graph(%a: i32[m, 8], %b: i32[8, 4]) { %y = matmul(%a, %b) return %y }");
 }
 
 std::string projections(std::string_view results) {

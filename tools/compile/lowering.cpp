@@ -5,7 +5,9 @@
 #include "codegen/package/progress.h"
 #include "passes/graph/apply_patterns.h"
 #include "passes/graph/copy_results.h"
+#include "passes/graph/fuse_quantization.h"
 #include "passes/graph/merge_matmuls.h"
+#include "passes/graph/move_quantization.h"
 #include "passes/graph/pair_convolutions.h"
 #include "passes/graph/recognize_attention.h"
 #include "passes/graph/simplify_matmuls.h"
@@ -38,6 +40,8 @@ Graph Lowering::optimize(Graph graph, StageLog& log) const {
   run("expand_recurrences", expand_recurrences(graph, is_supported));
   if (!patterns.empty()) run("apply_patterns", apply_patterns(graph, patterns, fusion));
   run("recognize_attention", recognize_attention(graph, fusion, is_supported));
+  run("move_quantization", move_quantization(graph, backend.code_type()));
+  run("fuse_quantization", fuse_quantization(graph, fusion, is_supported, is_claimed));
   run("merge_matmuls", merge_matmuls(graph, fusion));
   run("pair_convolutions", pair_convolutions(graph, fusion, is_supported, is_claimed));
   for (const Pass<Graph>& pass : backend.graph_passes()) run(pass.name, pass.run(graph));

@@ -1,9 +1,11 @@
 // Depthwise convolutions, those with narrow groups, and those that read an image's few channels.
+#include "codegen/cpu/intrinsics.h"
 #include "codegen/cpu/kernels/kernels.h"
 #include "codegen/cpu/tiles/direct_line.h"
 #include "codegen/cpu/tiles/gemm.h"
 #include "codegen/cpu/tiles/register_tile.h"
-#include "ir/eval/evaluator.h"
+#include "ir/eval/weights.h"
+#include "ir/ops/quantized.h"
 
 namespace tecc::cpu {
 namespace {
@@ -11,6 +13,8 @@ namespace {
 constexpr int64_t kMostImageChannels = 4;
 // From this many terms in a sum, the GEMM makes up for copying its input.
 constexpr int64_t kLeastGemmK = 64;
+// Floats add up so many products of bytes exactly.
+constexpr int64_t kMostExactTerms = (1 << 24) / (UINT8_MAX * UINT8_MAX);
 // Vectors of filters in one task, where a signal has too few lines to share out.
 constexpr int64_t kVectorsOfSignalTask = 4;
 
@@ -30,16 +34,38 @@ bool can_read_in_place(const DirectConv& conv, Ports& ports) {
   return !conv.is_depthwise() || at[1] == 0 || is_contiguous_load(ports.in(0, at), at[1]);
 }
 
-void build(KernelBuilder& kernel, Ports& ports, const DirectConv& conv) {
+/// Integers are multiplied as floats, less their zero points.
+void connect_integers(DirectOperands& operands, Ports& ports, const Node& node,
+                      const DirectConv& conv) {
+  const auto real = [](Expr code) { return cast(DType::kF32, code); };
+  const Indices origin(conv.input.size(), 0);
+  operands.input = [=, &ports](const Indices& at) {
+    return real(ports.in(0, at)) - real(ports.in(2, origin));
+  };
+  const std::optional<double> common = common_number(node.operands[3]);
+  operands.weights = [=, &ports, &node](const Indices& at) {
+    if (common) return real(ports.in(1, at)) - literal(DType::kF32, *common);
+    Indices filter = origin;
+    filter[0] = conv.first_filter(at[0]) + at.back();
+    const Expr zero_point = ports.in(3, broadcast_indices(filter, node.operands[3].shape()));
+    return real(ports.in(1, at)) - real(zero_point);
+  };
+  operands.store = [&](const Indices& at, Expr value) {
+    ports.out(at, intrinsics::exact_integer({value}));
+  };
+}
+
+void build(KernelBuilder& kernel, Ports& ports, const Node& node, const DirectConv& conv) {
   DirectOperands operands;
   operands.input = [&](const Indices& at) { return ports.in(0, at); };
+  operands.weights = [&](const Indices& at) { return ports.in(1, at); };
+  operands.store = [&](const Indices& at, Expr value) { ports.out(at, value); };
+  if (is_integer_contraction(node)) connect_integers(operands, ports, node, conv);
   operands.is_padded = !can_read_in_place(conv, ports);
   if (operands.is_padded) {
     operands.input = copy_with_padding(kernel, operands.input, conv.input,
                                        conv.geometry.pads_before, conv.geometry.pads_after);
   }
-  operands.weights = [&](const Indices& at) { return ports.in(1, at); };
-  operands.store = [&](const Indices& at, Expr value) { ports.out(at, value); };
 
   const Shape lines = concatenated({conv.result[0]}, trimmed(conv.result, 2, 1));
   const Index width = conv.result.back();
@@ -62,14 +88,21 @@ void build(KernelBuilder& kernel, Ports& ports, const DirectConv& conv) {
 
 std::vector<KernelPlan> plan_direct_conv(const Node& node, const Target& target) {
   const Value weights = node.operands[1];
-  if (compute_type(weights.dtype()) != DType::kF32 || !is_constant(weights)) return {};
+  if (!is_weight(weights)) return {};
+  const bool is_exact = node.integer("groups") != 1 &&
+                        product(trimmed(weights.shape(), 1)).value() <= kMostExactTerms;
+  if (is_integer_contraction(node) ? !is_exact : compute_type(weights.dtype()) != DType::kF32) {
+    return {};
+  }
   const DirectConv conv{ConvGeometry::of(node), node.operands[0].shape(), weights.shape(),
                         node.result().shape(), target.lanes};
   if (!suits(conv)) return {};
   KernelPlan plan;
-  plan.inputs[1].packing = conv.pack_weights();
+  plan.inputs[1].packing = conv.pack_weights(weights);
   plan.result_order = channels_last(weights.rank());
-  plan.build = [conv](KernelBuilder& kernel, Ports& ports) { build(kernel, ports, conv); };
+  plan.build = [&node, conv](KernelBuilder& kernel, Ports& ports) {
+    build(kernel, ports, node, conv);
+  };
   return {plan};
 }
 

@@ -13,6 +13,9 @@ std::vector<KernelPlan> plan_conv(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_winograd(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_direct_conv(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_pointwise_depthwise(const Node& node, const Target& target);
+/// Of an integer_matmul or an integer_conv, or of a matmul or a conv in bf16.
+std::vector<KernelPlan> plan_dot_gemm(const Node& node, const Target& target);
+std::vector<KernelPlan> plan_quantized_matmul(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_attention(const Node& node, const Target& target);
 
 /// Uses `exp_for_sum` in each division by exp(x) + 1, and keeps in floats what only passes through

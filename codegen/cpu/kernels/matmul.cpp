@@ -6,7 +6,7 @@
 #include "codegen/cpu/kernels/kernels.h"
 #include "codegen/cpu/tiles/gemm.h"
 #include "codegen/cpu/tiles/padded_input.h"
-#include "ir/eval/evaluator.h"
+#include "ir/eval/weights.h"
 
 namespace tecc::cpu {
 namespace {
@@ -29,7 +29,7 @@ bool suits_gemm(const Node& node, const GemmSizes& sizes) {
 }
 
 bool can_pack(const Node& node, const GemmSizes& sizes) {
-  return is_constant(node.operands[1]) && sizes.batch.constant();
+  return exact_float_type(node.operands[1]) && sizes.batch.constant();
 }
 
 std::vector<KernelPlan> plan_blockings(const GemmForm& form, const Target& target) {
@@ -37,29 +37,22 @@ std::vector<KernelPlan> plan_blockings(const GemmForm& form, const Target& targe
   for (const auto& blocking :
        GemmBlocking::candidates(form.sizes, form.run, form.is_b_packable, target)) {
     const auto decide = [&](Schedule& schedule) { schedule_gemm(schedule, blocking); };
-    plans.emplace_back(plan_gemm(form, target, decide, tensorize)).config = blocking.describe();
+    KernelPlan& plan = plans.emplace_back(plan_gemm(form, target, decide, tensorize));
+    plan.config = blocking.describe();
+    // Half floats are widened in registers.
+    std::optional<Packing>& packing = plan.inputs[1].packing;
+    if (!packing) continue;
+    packing->dtype = *exact_float_type(form.node->operands[1]);
+    if (packing->dtype == DType::kF32 && target.precision == Precision::kBf16) {
+      packing->dtype = DType::kBF16;
+    }
   }
   return plans;
 }
 
-/// How many elements of a window lie next to one another when channels are last.
-Index run_in_window(const ConvForm& form) {
-  const bool taps_adjoin = form.geometry().groups == 1 && form.geometry().dilations.back() == 1;
-  return taps_adjoin ? form.channels() * form.window().back() : form.channels();
-}
-
-BatchElement windows_of(const ConvForm& form, const ConvInput& input) {
-  return [=](Index group, Index row, Index k) {
-    const Indices tap = delinearize(floordiv(k, form.channels()), form.window());
-    return input(form.input_indices(group, row, tap,
-                                    product(form.window()) == 1 ? k : mod(k, form.channels())));
-  };
-}
-
 bool needs_padded_copy(const ConvForm& form, const ConvInput& input) {
   const Indices at = make_variables({form.sizes().batch, form.sizes().m});
-  const Indices tap = make_variables(form.window());
-  if (form.is_inside(form.input_indices(at[0], at[1], tap, 0)) != boolean(true)) return true;
+  if (reads_padding(form)) return true;
   const Index k = Index::variable("k", run_in_window(form));
   return product(form.window()) != 1 &&
          !is_contiguous_load(windows_of(form, input)(at[0], at[1], k), k);

@@ -141,12 +141,12 @@ class PairBuilder {
   Index channels_;
 };
 
-Packing pack_pointwise_weights(const Layout& layout) {
+Packing pack_pointwise_weights(const Layout& layout, DType type) {
   const Indices axes =
       make_variables({layout.panels(), layout.input_channels, layout.tile.columns});
   const Index filter = axes[0] * layout.tile.columns + axes[2];
   return {
-      DType::kF32, axes,
+      type, axes,
       if_then_else(less(filter, Index(layout.depthwise.filters())),
                    operand_expr(0, DType::kF32, {filter, axes[1], 0, 0}), literal(DType::kF32, 0))};
 }
@@ -181,8 +181,8 @@ std::vector<KernelPlan> plan_pointwise_depthwise(const Node& node, const Target&
                       choose_bands(conv, input_channels, target)};
   KernelPlan plan{cat("tile ", layout.tile.rows, "x", layout.tile.columns)};
   plan.inputs[0].takes_expression = true;
-  plan.inputs[kPointwiseWeights].packing = pack_pointwise_weights(layout);
-  plan.inputs[kDepthwiseWeights].packing = conv.pack_weights();
+  plan.inputs[kPointwiseWeights].packing = pack_pointwise_weights(layout, x.dtype());
+  plan.inputs[kDepthwiseWeights].packing = conv.pack_weights(weights);
   plan.result_order = channels_last(4);
   plan.build = [&node, layout](KernelBuilder& kernel, Ports& ports) {
     PairBuilder(kernel, ports, node, layout).build();

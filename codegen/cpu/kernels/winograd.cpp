@@ -21,6 +21,7 @@ namespace tecc::cpu {
 namespace {
 
 constexpr int64_t kWindow = kWinogradWindow;
+constexpr int64_t kMostWidenedWeights = 1 << 16;
 // The most that a patch's mean square may be, over that of a pixel in one of its windows. The
 // transforms lose about 1e-6 of the former's root, which this keeps under 5e-5 of the latter's.
 constexpr double kMostContrast = 1024;
@@ -410,8 +411,12 @@ std::vector<KernelPlan> plan_winograd(const Node& node, const Target& target) {
       form.channels().value() < target.lanes) {
     return {};
   }
-  if (node.attributes.contains("exact") || node.attributes.contains(kThresholded) ||
-      !has_learned_filters(constant_data(node.operands[1]))) {
+  // Transformed filters are floats, and up to 8 times as large as half ones.
+  const Value filters = node.operands[1];
+  const bool would_widen =
+      filters.dtype() != DType::kF32 && product(filters.shape()).value() > kMostWidenedWeights;
+  if (would_widen || node.attributes.contains(kThresholded) ||
+      !has_learned_filters(constant_data(filters))) {
     return {};
   }
   std::vector<Layout> layouts{choose_layout(node, target, 4), choose_layout(node, target, 2)};

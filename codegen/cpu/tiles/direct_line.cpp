@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cpu/tiles/register_tile.h"
+#include "ir/eval/weights.h"
 
 namespace tecc::cpu {
 namespace {
@@ -196,14 +197,16 @@ Index DirectConv::first_filter(Index vector) const {
   return min(vector * lanes, std::max<int64_t>(filters() - lanes, 0));
 }
 
-Packing DirectConv::pack_weights() const {
+Packing DirectConv::pack_weights(Value given) const {
   const Shape outer_window = trimmed(window(), 0, 1);
   const Indices axes =
       make_variables({vectors(), product(outer_window), weights[1], weights.back(), lanes});
   const Index filter = first_filter(axes[0]) + axes[4];
   const Indices taps = concatenated(delinearize(axes[1], outer_window), {axes[3]});
-  const Expr weight = operand_expr(0, DType::kF32, concatenated({filter, axes[2]}, taps));
-  return {DType::kF32, axes, if_then_else(less(filter, weights[0]), weight, zero())};
+  const DType type = compute_type(given.dtype());
+  const Expr weight = operand_expr(0, type, concatenated({filter, axes[2]}, taps));
+  return {exact_float_type(given).value_or(type), axes,
+          if_then_else(less(filter, weights[0]), weight, literal(type, 0))};
 }
 
 void convolve_line(KernelBuilder& kernel, const DirectConv& conv, const DirectOperands& operands,

@@ -26,7 +26,7 @@ struct DirectConv {
   int64_t vectors() const { return ceildiv(filters(), lanes).value(); }
   /// The last vector overlaps the one before it, which is faster than leaving lanes out.
   Index first_filter(Index vector) const;
-  Packing pack_weights() const;
+  Packing pack_weights(Value given) const;
 };
 
 struct DirectOperands {

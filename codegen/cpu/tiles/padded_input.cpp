@@ -15,14 +15,16 @@ constexpr int64_t kPiecePixels = 256;
 }  // namespace
 
 ConvInput copy_with_padding(KernelBuilder& kernel, const ConvInput& input, const Shape& shape,
-                            const Indices& pads_before, const Indices& pads_after) {
+                            const Indices& pads_before, const Indices& pads_after,
+                            const CopyFormat& format) {
   const bool is_signal = shape.size() == 3;
   Shape stored{shape[0]};
   for (size_t axis = 0; axis + 2 < shape.size(); ++axis) {
     stored.push_back(max(shape[axis + 2] + pads_before[axis] + pads_after[axis], 0));
   }
   stored.push_back(shape[1]);
-  const Buffer* padded = kernel.allocate("padded", DType::kF32, Scope::kGlobal, product(stored));
+  const Buffer* padded =
+      kernel.allocate("padded", format.type, Scope::kGlobal, product(stored) + format.slack);
   const auto address = [=](const Indices& at) {
     Indices place{at[0]};
     for (size_t axis = 2; axis < at.size(); ++axis) {
@@ -41,7 +43,7 @@ ConvInput copy_with_padding(KernelBuilder& kernel, const ConvInput& input, const
       const LoopKind kind = has_few_channels ? LoopKind::kUnrolled : LoopKind::kVector;
       kernel.loop("channel", channels, kind, [&](Index channel) {
         at[1] = first_channel + channel;
-        kernel.store(padded, address(at), is_inside ? input(at) : literal(DType::kF32, 0));
+        kernel.store(padded, address(at), is_inside ? input(at) : format.padding);
       });
     };
     kernel.when(
@@ -67,6 +69,25 @@ ConvInput copy_with_padding(KernelBuilder& kernel, const ConvInput& input, const
   });
   kernel.next_launch();
   return [=](const Indices& at) { return load(padded, address(at)); };
+}
+
+Index run_in_window(const ConvForm& form) {
+  const bool taps_adjoin = form.geometry().groups == 1 && form.geometry().dilations.back() == 1;
+  return taps_adjoin ? form.channels() * form.window().back() : form.channels();
+}
+
+BatchElement windows_of(const ConvForm& form, const ConvInput& input) {
+  return [=](Index group, Index row, Index k) {
+    const Indices tap = delinearize(floordiv(k, form.channels()), form.window());
+    return input(form.input_indices(group, row, tap,
+                                    product(form.window()) == 1 ? k : mod(k, form.channels())));
+  };
+}
+
+bool reads_padding(const ConvForm& form) {
+  const Indices at = make_variables({form.sizes().batch, form.sizes().m});
+  const Indices tap = make_variables(form.window());
+  return form.is_inside(form.input_indices(at[0], at[1], tap, 0)) != boolean(true);
 }
 
 }  // namespace tecc::cpu

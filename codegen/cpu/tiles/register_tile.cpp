@@ -12,15 +12,21 @@ namespace {
 constexpr int64_t kMostPrefetchShares = 4;
 
 /// A block's rows are shared out evenly, since a tile of one or two rows runs at half speed.
-class PanelMultiplier {
+class TileWalker {
  public:
-  PanelMultiplier(KernelBuilder& kernel, TileShape tile, const PanelGemm& gemm)
-      : kernel_(kernel), tile_(tile), gemm_(gemm), tiles_(ceildiv(gemm.rows, tile.rows)) {}
+  TileWalker(KernelBuilder& kernel, const RowBlocks& blocks, Index rows, int64_t tallest,
+             const std::function<void(const TilePlace&)>& body)
+      : kernel_(kernel),
+        blocks_(blocks),
+        rows_(rows),
+        tallest_(tallest),
+        body_(body),
+        tiles_(ceildiv(rows, tallest)) {}
 
   /// The tiles that have a row more than the others come first.
   void build() {
-    const Index shorter = floordiv(gemm_.rows, tiles_);
-    const Index taller_tiles = mod(gemm_.rows, tiles_);
+    const Index shorter = floordiv(rows_, tiles_);
+    const Index taller_tiles = mod(rows_, tiles_);
     const std::set<int64_t> heights = possible_heights();
     kernel_.loop("is_shorter", taller_tiles == 0 ? 1 : 2, [&](Index pass) {
       const Index is_shorter = taller_tiles == 0 ? 1 : pass;
@@ -33,14 +39,14 @@ class PanelMultiplier {
 
  private:
   std::set<int64_t> possible_heights() const {
-    const RowBlocks& blocks = gemm_.blocks;
     std::set<int64_t> heights;
-    if (!blocks.total.constant()) {
-      for (int64_t height = 1; height <= tile_.rows; ++height) heights.insert(height);
+    if (!blocks_.total.constant()) {
+      const int64_t tallest = std::min(tallest_, std::max<int64_t>(blocks_.total.upper_bound(), 1));
+      for (int64_t height = 1; height <= tallest; ++height) heights.insert(height);
       return heights;
     }
-    for (const Index rows : {blocks.size(0), blocks.size(blocks.count() - 1)}) {
-      const Index tiles = ceildiv(rows, tile_.rows);
+    for (const Index rows : {blocks_.size(0), blocks_.size(blocks_.count() - 1)}) {
+      const Index tiles = ceildiv(rows, tallest_);
       heights.insert({floordiv(rows, tiles).value(), ceildiv(rows, tiles).value()});
     }
     return heights;
@@ -58,12 +64,31 @@ class PanelMultiplier {
 
   void multiply_tiles(int64_t height) {
     kernel_.loop("tile", tile_count_, [&](Index tile) {
-      number_ = first_tile_ + tile;
-      first_row_ = number_ * height + first_tile_;
-      multiply(height);
+      const Index number = first_tile_ + tile;
+      body_({height, number * height + first_tile_, number, tiles_});
     });
   }
 
+  KernelBuilder& kernel_;
+  const RowBlocks& blocks_;
+  Index rows_;
+  int64_t tallest_;
+  const std::function<void(const TilePlace&)>& body_;
+  Index tiles_;
+  // The tiles of one height.
+  Index first_tile_;
+  Index tile_count_;
+};
+
+class TileMultiplier {
+ public:
+  TileMultiplier(KernelBuilder& kernel, TileShape tile, const PanelGemm& gemm,
+                 const TilePlace& place)
+      : kernel_(kernel), tile_(tile), gemm_(gemm), place_(place) {}
+
+  void build() { multiply(place_.height); }
+
+ private:
   /// A short tile has too few accumulators to hide the latency of adding, so it keeps several sets
   /// of them, which take the steps in turn.
   int64_t accumulator_sets(int64_t height) const {
@@ -84,17 +109,10 @@ class PanelMultiplier {
   }
 
   void prefetch(Index k) {
-    const Expr panel = gemm_.b(0, 0);
+    const Expr first = gemm_.b(0, 0);
+    const Expr panel = is_call(first, Fn::kCast) ? first->operands[0] : first;
     if (!gemm_.prefetches || panel->kind != ExprKind::kLoad) return;
-    const Index shares = min(tiles_, kMostPrefetchShares);
-    const Index pace = ceildiv(std::min(tile_.columns, kCacheLineFloats), shares);
-    const int64_t lines = ceildiv(tile_.columns, kCacheLineFloats).value();
-    const Index next_panel = panel->indices[0] + gemm_.k * tile_.columns;
-    const Index step = min(number_, shares - 1) * gemm_.k + k;
-    for (int64_t line = 0; line < lines; ++line) {
-      kernel_.call(intrinsics::prefetch,
-                   {address_of(panel->buffer, next_panel + (step * lines + line) * pace)});
-    }
+    prefetch_next_panel(kernel_, place_, panel, tile_.columns, gemm_.k, k);
   }
 
   void multiply(int64_t height) {
@@ -106,7 +124,7 @@ class PanelMultiplier {
     const auto for_each_accumulator = [&](const std::function<void(Index, Index, Index)>& body) {
       kernel_.loop("row", height, LoopKind::kUnrolled, [&](Index row) {
         kernel_.loop("column", tile_.columns, LoopKind::kVector, [&](Index column) {
-          body(first_row_ + row, column, row * tile_.columns + column);
+          body(place_.first_row + row, column, row * tile_.columns + column);
         });
       });
     };
@@ -136,12 +154,7 @@ class PanelMultiplier {
   KernelBuilder& kernel_;
   TileShape tile_;
   const PanelGemm& gemm_;
-  Index tiles_;
-  // The tiles of one height, and the tile in hand.
-  Index first_tile_;
-  Index tile_count_;
-  Index number_;
-  Index first_row_;
+  const TilePlace& place_;
 };
 
 }  // namespace
@@ -183,8 +196,28 @@ RowBlocks::Block RowBlocks::open(KernelBuilder& kernel, Index number) const {
   return {variable * block, size(variable)};
 }
 
+void for_each_tile(KernelBuilder& kernel, const RowBlocks& blocks, Index rows, int64_t tallest,
+                   const std::function<void(const TilePlace&)>& body) {
+  TileWalker(kernel, blocks, rows, tallest, body).build();
+}
+
+void prefetch_next_panel(KernelBuilder& kernel, const TilePlace& place, Expr panel, int64_t width,
+                         Index steps, Index step) {
+  const int64_t line = kCacheLineFloats * byte_size(DType::kF32) / byte_size(panel.type());
+  const Index shares = min(place.count, kMostPrefetchShares);
+  const Index pace = ceildiv(std::min(width, line), shares);
+  const int64_t lines = ceildiv(width, line).value();
+  const Index next_panel = panel->indices[0] + steps * width;
+  const Index progress = min(place.number, shares - 1) * steps + step;
+  for (int64_t number = 0; number < lines; ++number) {
+    kernel.call(intrinsics::prefetch,
+                {address_of(panel->buffer, next_panel + (progress * lines + number) * pace)});
+  }
+}
+
 void multiply_panel(KernelBuilder& kernel, TileShape tile, const PanelGemm& gemm) {
-  PanelMultiplier(kernel, tile, gemm).build();
+  for_each_tile(kernel, gemm.blocks, gemm.rows, tile.rows,
+                [&](const TilePlace& place) { TileMultiplier(kernel, tile, gemm, place).build(); });
 }
 
 Index part_size(Index total, Index length, Index number) {

@@ -38,6 +38,23 @@ struct RowBlocks {
   Block open(KernelBuilder& kernel, Index number) const;
 };
 
+/// A register tile among those of its block.
+struct TilePlace {
+  int64_t height;
+  Index first_row;
+  Index number;
+  Index count;
+};
+
+/// Cuts the `rows` of one of `blocks` into tiles. `body` is built once for each height.
+void for_each_tile(KernelBuilder& kernel, const RowBlocks& blocks, Index rows, int64_t tallest,
+                   const std::function<void(const TilePlace&)>& body);
+
+/// In one of the `steps` over a panel, each of which reads `width` elements from the load `panel`
+/// on: fetches the tile's share of the panel that follows in memory.
+void prefetch_next_panel(KernelBuilder& kernel, const TilePlace& place, Expr panel, int64_t width,
+                         Index steps, Index step);
+
 using Element = std::function<Expr(Index row, Index column)>;
 
 /// c = start + a b, for a block's rows and a panel of exactly a tile's columns.

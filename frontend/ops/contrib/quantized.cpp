@@ -1,5 +1,6 @@
 // Ops on quantised activations. Products add up integers, and the rest work on the real numbers
 // that the codes stand for.
+#include "ir/ops/quantized.h"
 #include "frontend/ops/contrib/contrib.h"
 #include "frontend/ops/math/quantization.h"
 #include "frontend/ops/nn/recurrent.h"
@@ -66,9 +67,10 @@ Value import_qlinear_conv(const OnnxOp& op) {
 }
 
 Value dequantize_product(Builder& builder, Value totals, Value a_scale, Value b_scale, Value bias) {
-  const Value reals =
-      map(builder, b_scale.dtype(), {totals, a_scale, b_scale},
-          [](const Exprs& in) { return cast(in[2].type(), in[0]) * (in[1] * in[2]); });
+  const Value scale = map(builder, compute_type(b_scale.dtype()), {a_scale, b_scale},
+                          [](const Exprs& in) { return in[0] * in[1]; });
+  const Value reals = map(builder, b_scale.dtype(), {totals, scale},
+                          [](const Exprs& in) { return cast(in[1].type(), in[0]) * in[1]; });
   return add_bias(builder, reals, bias);
 }
 
@@ -128,10 +130,9 @@ Values import_dynamic_quantize_lstm(const OnnxOp& op) {
     const auto by_gate = [&](Value x) {
       return reshape(op, x, {codes.dim(0), x.rank() == 2 ? x.dim(1) : 1, 1});
     };
-    const Values operands{codes, by_gate(op.input(scale + 1)), by_gate(op.input(scale))};
-    return map(op, DType::kF32, operands, [](const Exprs& in) {
-      return (cast(DType::kF32, in[0]) - cast(DType::kF32, in[1])) * in[2];
-    });
+    if (!is_byte(codes.dtype())) refuse("the weights must have 8 bits, and not be ", codes.dtype());
+    return tecc::dequantize(op, DType::kF32, WeightFormat::of(codes.dtype()), codes,
+                            by_gate(op.input(scale)), by_gate(op.input(scale + 1)));
   };
   return lstm(op, {rounded(op.input_of_rank(0, 3)), weights(1, 8), weights(2, 10), rounded});
 }

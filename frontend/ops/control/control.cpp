@@ -3,6 +3,7 @@
 
 #include "frontend/ops/common.h"
 #include "frontend/ops/control/loops.h"
+#include "ir/eval/weights.h"
 
 namespace tecc {
 namespace {
@@ -32,7 +33,7 @@ std::string types_of(const Data& data) {
 
 bool is_known(const Datum& datum) {
   const auto known = [](Value value) {
-    return is_constant(value) || is_produced_by(value, "symbolic");
+    return is_weight(value) || is_produced_by(value, "symbolic");
   };
   return (!datum.value || known(datum.value)) && std::ranges::all_of(datum.items, known);
 }

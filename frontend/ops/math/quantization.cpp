@@ -1,9 +1,11 @@
-// Quantised tensors and their products. Integers are multiplied as i32, which is exact.
+// Quantised tensors and their products, as the ops of ir/ops/quantized.h. Codes that are floats
+// have no such form, and are plain maps.
 #include "frontend/ops/math/quantization.h"
 
 #include "frontend/coding.h"
 #include "frontend/ops/math/linear.h"
 #include "frontend/ops/nn/window.h"
+#include "ir/ops/quantized.h"
 
 namespace tecc {
 namespace {
@@ -65,12 +67,29 @@ DType real_type_of(const Datum& scale) {
   return is_float(scale.value.dtype()) ? scale.value.dtype() : DType::kF32;
 }
 
+const WeightFormat* format_of(ElementType type) {
+  return WeightFormat::named(to_string(type));
+}
+
+/// Signed integers below 8 bits as an i8 each.
+Value as_numbers(Builder& builder, Value codes, Coding coding) {
+  if (coding == Coding::kNone || range_of({DType::kU8, coding}).min == 0) return codes;
+  return map(builder, DType::kI8, {codes}, [&](const Exprs& in) { return decode(coding, in[0]); });
+}
+
 Datum import_quantize(const OnnxOp& op) {
   const ElementType type =
       op.has_input(2) ? op.datum(2).type() : type_or(op, "output_dtype", {DType::kU8});
   const Values operands = linear_operands(op);
   const DType precision = type_or(op, "precision", {real_type_of(op.datum(1))}).dtype;
-  const Value codes = map(op, type.dtype, operands, [&](const Exprs& in) {
+  const bool is_plain = precision == DType::kF32 && operands[0].dtype() == DType::kF32 &&
+                        operands[1].dtype() == DType::kF32 && type.coding == Coding::kNone &&
+                        format_of(type) != nullptr;
+  if (is_plain) {
+    const Value zero_point = op.has_input(2) ? operands[2] : zeros(op, type.dtype, {});
+    return Datum::tensor(quantize(op, operands[0], operands[1], zero_point));
+  }
+  const Value codes = pointwise(op, "quantize", type.dtype, operands, [&](const Exprs& in) {
     const auto rounded = [&](Expr x) { return cast(compute_type(precision), cast(precision, x)); };
     const Expr number = rounded(rounded(in[0]) / rounded(decode(op.datum(1).coding, in[1])));
     return quantize(type, number, zero_point_of(op, in),
@@ -82,6 +101,14 @@ Datum import_quantize(const OnnxOp& op) {
 Value import_dequantize(const OnnxOp& op) {
   const Values operands = linear_operands(op);
   const DType dtype = type_or(op, "output_dtype", {real_type_of(op.datum(1))}).dtype;
+  const ElementType type = op.datum(0).type();
+  const bool is_plain = format_of(type) != nullptr && op.datum(1).coding == Coding::kNone &&
+                        (!op.has_input(2) || op.datum(2).type() == type);
+  if (is_plain) {
+    const Value zero_point = op.has_input(2) ? operands[2] : zeros(op, type.dtype, {});
+    return dequantize(op, dtype, *format_of(type), operands[0], operands[1],
+                      as_numbers(op, zero_point, type.coding));
+  }
   return map(op, dtype, operands, [&](const Exprs& in) {
     const auto real = [&](Expr x) { return cast(compute_type(dtype), x); };
     return (real(decode(op.datum(0).coding, in[0])) - real(zero_point_of(op, in))) *
@@ -93,25 +120,42 @@ Values import_dynamic_quantize(const OnnxOp& op) {
   return quantize_dynamically(op, op.input(0));
 }
 
-/// The numbers in `x` less a zero point, which may be null. A vector of them runs along `axis`.
-Value centred(Builder& builder, const Datum& x, Value zero_point, int axis) {
-  const DType dtype = is_integer(x.type()) ? DType::kI32 : DType::kF32;
-  Values operands{x.value};
-  if (zero_point) {
-    const bool is_vector = zero_point.rank() == 1 && axis >= 0;
-    operands.push_back(broadcast_along(
-        builder, is_vector ? along_axis(builder, zero_point, axis, x.value.rank()) : zero_point,
-        x.value.shape()));
+/// One factor of a product of codes.
+struct Codes {
+  Datum codes;
+  Value zero_point;  // broadcasts over the codes
+
+  /// `given` may be null. A vector of zero points runs along `axis`.
+  Codes(Builder& builder, const Datum& x, Value given, int axis) : codes(x) {
+    const Value value = x.as_tensor();
+    if (!given) given = zeros(builder, value.dtype(), {});
+    if (product(given.shape()) == 1) given = as_scalar(builder, given);
+    if (given.rank() == 1 && axis >= 0) given = along_axis(builder, given, axis, value.rank());
+    zero_point = with_rank(builder, broadcast_along(builder, given, value.shape()), value.rank());
   }
-  return map(builder, dtype, operands, [&](const Exprs& in) {
-    const auto number = [&](Expr code) { return cast(dtype, decode(x.coding, code)); };
-    return zero_point ? number(in[0]) - number(in[1]) : number(in[0]);
-  });
-}
+
+  bool are_bytes() const {
+    return codes.coding == Coding::kNone && is_byte(codes.value.dtype()) &&
+           zero_point.dtype() == codes.value.dtype();
+  }
+
+  Value centred(Builder& builder) const {
+    const DType dtype = is_integer(codes.type()) ? DType::kI32 : DType::kF32;
+    return map(builder, dtype, {codes.value, zero_point}, [&](const Exprs& in) {
+      return cast(dtype, decode(codes.coding, in[0])) - cast(dtype, decode(codes.coding, in[1]));
+    });
+  }
+};
 
 Value centred_convolution(const OnnxOp& op, int x, int x_zero, int weights, int weights_zero) {
-  return convolve(op, centred(op, op.datum(x), op.optional_input(x_zero), 1),
-                  centred(op, op.datum(weights), op.optional_input(weights_zero), 0));
+  const Codes image(op, op.datum(x), op.optional_input(x_zero), 1);
+  const Codes filters(op, op.datum(weights), op.optional_input(weights_zero), 0);
+  if (!image.are_bytes() || !filters.are_bytes() || product(image.zero_point.shape()) != 1 ||
+      (op.has_input(weights_zero) && op.input(weights_zero).rank() > 1)) {
+    return convolve(op, image.centred(op), filters.centred(op));
+  }
+  return convolve(op, image.codes.value, filters.codes.value,
+                  {image.zero_point, filters.zero_point});
 }
 
 Value import_matmul_integer(const OnnxOp& op) {
@@ -125,15 +169,21 @@ Value import_conv_integer(const OnnxOp& op) {
 /// Quantises the totals of QLinearMatMul or QLinearConv, given the scales of their factors.
 Datum requantize(const OnnxOp& op, Value totals, Value first_scale, Value second_scale) {
   const ElementType type = op.datum(7).type();
-  Values operands{totals};
-  for (const Value parameter : {first_scale, second_scale, op.input(6), op.input(7)}) {
-    operands.push_back(product(parameter.shape()) == 1
-                           ? as_scalar(op, parameter)
-                           : broadcast_along(op, parameter, totals.shape()));
+  const auto shaped = [&](Value parameter) {
+    return product(parameter.shape()) == 1 ? as_scalar(op, parameter)
+                                           : broadcast_along(op, parameter, totals.shape());
+  };
+  const Value multiplier =
+      map(op, DType::kF32, {shaped(first_scale), shaped(second_scale), shaped(op.input(6))},
+          [](const Exprs& in) { return in[0] * in[1] / in[2]; });
+  const Value zero_point = shaped(op.input(7));
+  const Value steps = map(op, DType::kF32, {totals, multiplier},
+                          [](const Exprs& in) { return cast(DType::kF32, in[0]) * in[1]; });
+  if (type.coding == Coding::kNone) {
+    return Datum::tensor(quantize(op, steps, scalar(op, literal(DType::kF32, 1)), zero_point));
   }
-  const Value codes = map(op, type.dtype, operands, [&](const Exprs& in) {
-    return quantize(type, cast(DType::kF32, in[0]) * (in[1] * in[2] / in[3]),
-                    decode(type.coding, in[4]));
+  const Value codes = map(op, type.dtype, {steps, zero_point}, [&](const Exprs& in) {
+    return quantize(type, in[0], decode(type.coding, in[1]));
   });
   return Datum::tensor(codes, type.coding);
 }
@@ -167,16 +217,20 @@ Values quantize_dynamically(Builder& builder, Value x) {
   });
   const Value zero = map(builder, DType::kU8, {least, scale},
                          [](const Exprs& in) { return round(-in[0] / in[1]); });
-  const Value codes = map(builder, DType::kU8, {x, scale, zero}, [](const Exprs& in) {
-    return quantize({DType::kU8}, in[0] / in[1], in[2]);
-  });
-  return {codes, scale, zero};
+  return {quantize(builder, x, scale, zero), scale, zero};
 }
 
 Value centred_product(Builder& builder, const Datum& a, Value a_zero, const Datum& b,
                       Value b_zero) {
-  Value left = centred(builder, a, a_zero, a.as_tensor().rank() - 2);
-  Value right = centred(builder, b, b_zero, b.as_tensor().rank() - 1);
+  const Codes rows(builder, a, a_zero, a.as_tensor().rank() - 2);
+  const Codes columns(builder, b, b_zero, b.as_tensor().rank() - 1);
+  const bool are_matrices = a.value.rank() >= 2 && b.value.rank() >= 2;
+  if (are_matrices && rows.are_bytes() && columns.are_bytes() && rows.zero_point.dim(-1) == 1 &&
+      columns.zero_point.dim(-2) == 1) {
+    return integer_matmul(builder, a.value, b.value, rows.zero_point, columns.zero_point);
+  }
+  Value left = rows.centred(builder);
+  Value right = columns.centred(builder);
   if (left.dtype() != right.dtype()) {
     left = convert(builder, left, DType::kF32);
     right = convert(builder, right, DType::kF32);

@@ -66,7 +66,7 @@ Shape Window::places(const Shape& image, bool rounds_up) const {
   return counts;
 }
 
-Value convolve(const OnnxOp& op, Value x, Value weights) {
+Value convolve(const OnnxOp& op, Value x, Value weights, const Values& zero_points) {
   if (x.rank() < 3 || x.rank() != weights.rank()) refuse("the input and the weights do not match");
   const Shape taps = trimmed(weights.shape(), 2);
   const Indices stated = per_axis(op, "kernel_shape", x.rank() - 2, 1);
@@ -75,7 +75,8 @@ Value convolve(const OnnxOp& op, Value x, Value weights) {
   }
   const Window window = Window::over(op, taps, trimmed(x.shape(), 2));
   const Value image = require_shape(op, x, replaced(x.shape(), 1, weights.dim(1) * window.groups));
-  return op.builder().add("conv", {image, weights}, window.attributes())[0];
+  return add_node(op, zero_points.empty() ? "conv" : "integer_conv",
+                  concatenated({image, weights}, zero_points), window.attributes());
 }
 
 }  // namespace tecc

@@ -26,7 +26,8 @@ struct Window : ConvGeometry {
 Indices per_axis(const OnnxOp& op, const std::string& name, int count, int64_t least);
 std::string auto_pad_of(const OnnxOp& op);
 
-/// The convolution that the op's attributes describe, without a bias.
-Value convolve(const OnnxOp& op, Value x, Value weights);
+/// The convolution that the op's attributes describe, without a bias. With the zero points of
+/// both, it is one of 8-bit integers.
+Value convolve(const OnnxOp& op, Value x, Value weights, const Values& zero_points = {});
 
 }  // namespace tecc

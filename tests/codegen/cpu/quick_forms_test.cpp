@@ -13,9 +13,14 @@ TEST(QuickForms, UsesTheShortExponentialOnlyBesideAOne) {
     %other:f32[0] = div(f32(1), add(exp(%x[0]), f32(1e-30))))");
 }
 
-TEST(QuickForms, KeepsAQuantisedNumberInFloats) {
-  expect_loops(use_quick_forms, "%y:f32[0] = cast:f32(cast:i8(%x:f32[0]))",
-               "%y:f32[0] = @integer_part(min(max(%x:f32[0], f32(-128)), f32(127)))");
+TEST(QuickForms, KeepsAWideIntegerInFloats) {
+  expect_loops(use_quick_forms, "%y:f32[0] = cast:f32(cast:u32(%x:f32[0]))",
+               "%y:f32[0] = @integer_part(min(max(%x:f32[0], f32(0)), f32(4294967296)))");
+}
+
+TEST(QuickForms, AddsNoZeroPointOfZero) {
+  expect_loops(use_quick_forms, "%y:u8[0] = cast:u8(add(round(%x:f32[0]), f32(0)))",
+               "%y:u8[0] = cast:u8(round(%x:f32[0]))");
 }
 
 }  // namespace

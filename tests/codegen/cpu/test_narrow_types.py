@@ -1,18 +1,11 @@
-"""Integers and half types that pass through the vectors of floats keep their exact values."""
+"""Integers and half types keep their exact values in vectors."""
 
 import ml_dtypes
 import numpy as np
 import pytest
 from onnx import helper
 
-from tests.codegen.cpu.small_models import RANDOM, implementations, with_weights
-
-
-def large_codes(dtype, *shape):
-    """Sums of their products soon pass 2^24, beyond which a float drops the last bits."""
-    limits = np.iinfo(dtype)
-    least = limits.min if limits.min < 0 else limits.max - 5
-    return RANDOM.integers(least, least + 6, shape).astype(dtype)
+from tests.codegen.cpu.small_models import RANDOM, with_weights
 
 
 def assert_identical(actual, expected):
@@ -23,26 +16,34 @@ def assert_identical(actual, expected):
     np.testing.assert_array_equal(np.signbit(actual[zeros]), np.signbit(expected[zeros]))
 
 
-@pytest.mark.parametrize("depth", [70, 513, 2001])
-@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
-def test_a_product_with_quantised_weights(compile_cpu, dtype, depth):
-    text = f"""g (uint8[rows, {depth}] x, uint8 zero) => (int32[rows, 37] y) {{
-        y = MatMulInteger(x, w, zero) }}"""
-    x, w = large_codes(np.uint8, 9, depth), large_codes(dtype, depth, 37)
-    model = compile_cpu(with_weights(text, w=w))
-    assert "cpu.gemm" in implementations(model)
-    for rows, zero in [(x, 0), (255 - x, 255)]:
-        (y,) = model.run(rows, np.uint8(zero))
-        np.testing.assert_array_equal(y, (rows.astype(np.int64) - zero) @ w.astype(np.int64))
-
-
-@pytest.mark.parametrize("depth", ["700", "depth"])
-def test_a_product_of_two_inputs_with_distant_zero_points(compile_cpu, depth):
-    text = f"""g (int8[2, 5, {depth}] a, int8[{depth}, 20] b) => (int32[2, 5, 20] y)
-        <int8 zero = {{127}}> {{ y = MatMulInteger(a, b, zero, zero) }}"""
-    a, b = large_codes(np.int8, 2, 5, 700), large_codes(np.int8, 700, 20)
-    (y,) = compile_cpu(text).run(a, b)
-    np.testing.assert_array_equal(y, (a.astype(np.int64) - 127) @ (b.astype(np.int64) - 127))
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16, np.int32])
+def test_integer_arithmetic_wraps_around(compile_cpu, dtype):
+    name = np.dtype(dtype).name
+    forms = {
+        "Add(a, b)": np.add,
+        "Sub(a, b)": np.subtract,
+        "Mul(a, b)": np.multiply,
+        "Max(a, b)": np.maximum,
+        "Min(a, b)": np.minimum,
+        "BitwiseXor(a, b)": np.bitwise_xor,
+        "BitwiseNot(a)": lambda a, _: ~a,
+        "Abs(a)": lambda a, _: np.abs(a),
+        "Where(below, a, b)": np.minimum,
+    }
+    outputs = ", ".join(f"float[n] y{k}" for k in range(len(forms)))
+    nodes = " ".join(f"t{k} = {form}  y{k} = Cast<to = 1>(t{k})" for k, form in enumerate(forms))
+    model = compile_cpu(f"""g ({name}[n] a, {name}[n] b) => ({outputs}, int8[n] low, {name}[n] t0)
+        {{ below = Less(a, b)  {nodes}  low = Cast<to = 3>(t2) }}""")
+    limits = np.iinfo(dtype)
+    edges = np.array(
+        [limits.min, limits.min + 1, 0, 1, limits.max // 2, limits.max - 1, limits.max]
+    )
+    a, b = (np.ravel(grid).astype(dtype) for grid in np.meshgrid(edges, edges))
+    expected = [function(a, b).astype(np.float32) for function in forms.values()]
+    for actual, wanted in zip(
+        model.run(a, b), [*expected, (a * b).astype(np.int8), a + b], strict=True
+    ):
+        np.testing.assert_array_equal(actual, wanted)
 
 
 def test_wide_integers_are_not_multiplied_as_floats(compile_cpu):
@@ -50,19 +51,6 @@ def test_wide_integers_are_not_multiplied_as_floats(compile_cpu):
     x = RANDOM.integers(2**24, 2**25, (3, 4), dtype=np.int32)
     w = RANDOM.integers(-3, 4, (4, 20), dtype=np.int32)
     np.testing.assert_array_equal(compile_cpu(with_weights(text, w=w)).run(x)[0], x @ w)
-
-
-@pytest.mark.parametrize(("channels", "groups"), [(24, 1), (70, 1), (32, 32), (80, 2)])
-def test_a_quantised_convolution(compile_cpu, channels, groups):
-    text = f"""g (uint8[1, {channels}, 24, 24] x) => (int32[1, 32, 24, 24] y)
-        <uint8 zero = {{1}}> {{
-        y = ConvInteger<pads = [1, 1, 1, 1], group = {groups}>(x, w, zero) }}"""
-    x = large_codes(np.uint8, 1, channels, 24, 24)
-    model = compile_cpu(with_weights(text, w=large_codes(np.uint8, 32, channels // groups, 3, 3)))
-    model.check([x])
-    assert "cpu.winograd" not in implementations(model)
-    if groups != 2:  # groups are not cut into parts, and these are too deep for one
-        assert {"cpu.conv_gemm", "cpu.direct_conv"} & implementations(model)
 
 
 def test_casts_to_integers_and_back(compile_cpu):

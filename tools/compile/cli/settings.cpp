@@ -181,7 +181,7 @@ const std::vector<Setting>& all_settings() {
       {"output", Form::kOne, "OUT.so", "The library to write; its header goes beside it",
        [](B build, E entry) { build.compile.package.library = to_path(entry); }},
       {"precision", Form::kOne, "fp32|tf32|fp16|bf16",
-       "Of cuda's matmuls, convolutions and attention [fp32]",
+       "Of matmuls, convolutions and attention [fp32]",
        [](B build, E entry) { build.compile.precision = to_precision(entry); }},
       {"arch", Form::kList, "LIST", "Such as sm_80,sm_90, or native or x86-64-v3", add_archs},
       {"input-shape", Form::kByName, "NAME=1x3x224x224", "Fixes an input's shape",
