@@ -4,6 +4,8 @@
 
 #include "codegen/package/weights.h"
 #include "ir/loop/library_call.h"
+#include "ir/ops/quantized.h"
+#include "passes/graph/fuse_quantization.h"
 
 namespace tecc {
 namespace {
@@ -43,6 +45,39 @@ bool multiplies_floats(const Program& program) {
   return found;
 }
 
+/// Whether the launch does the arithmetic of a contraction with a quantised factor.
+bool multiplies_codes(const Launch& launch) {
+  const Node& node = *launch.root;
+  return launch.flops != 0 && (is_integer_contraction(node) || node.is("quantized_matmul") ||
+                               has_quantized_factor(node));
+}
+
+std::optional<std::string> why_in_floats(const Node& node) {
+  if (is_integer_contraction(node) || node.attributes.contains(kRoundsActivations)) {
+    return std::nullopt;
+  }
+  if (node.is("quantized_matmul") && !has_quantized_factor(node)) {
+    return "the model does not quantise its input";
+  }
+  if (node.is("quantized_matmul"))
+    return "its factors do not both have 8 bits and one scale for a sum";
+  return why_not_in_integers(node).value_or(
+      "the target has no integer kernel for it, or a plugin or an option chose another");
+}
+
+std::string summarize_quantization(const Program& program) {
+  int quantized = 0;
+  int in_integers = 0;
+  for_each_launch(program.steps, [&](const Launch& launch) {
+    if (!multiplies_codes(launch)) return;
+    ++quantized;
+    if (!why_in_floats(*launch.root)) ++in_integers;
+  });
+  if (quantized == 0) return "";
+  return cat("in integers: ", in_integers, " of ", quantized, " quantised matmuls and convolutions",
+             in_integers == quantized ? "" : "; --report says why the others are in floats", "\n");
+}
+
 std::string describe_file(const std::filesystem::path& path) {
   const uintmax_t bytes = std::filesystem::file_size(path);
   return cat(path.string(), ": ",
@@ -58,6 +93,11 @@ std::string write_report(const Program& program, const Backend& backend,
     Json entry{{"name", program.kernels[launch.kernel].name},
                {"implementation", launch.implementation},
                {"nodes", launch.nodes}};
+    if (multiplies_codes(launch)) {
+      const std::optional<std::string> reason = why_in_floats(*launch.root);
+      entry["in_integers"] = !reason;
+      if (reason) entry["why_in_floats"] = *reason;
+    }
     if (const auto call = library_call_of(program.kernels[launch.kernel].body)) {
       entry["library"] = call->library;
     }
@@ -92,7 +132,7 @@ std::string summarize(const Program& program, const Backend& backend,
                                              : "";
   return cat(describe_file(package.library), ", ", launches, launches == 1 ? " kernel" : " kernels",
              " in ", backend.target().precision, " for ", backend.hardware(), "\n", weights,
-             advice);
+             summarize_quantization(program), advice);
 }
 
 }  // namespace tecc

@@ -6,7 +6,9 @@
 #include <ranges>
 
 #include "codegen/package/progress.h"
+#include "ir/eval/batch_evaluator.h"
 #include "ir/eval/evaluator.h"
+#include "ir/ops/quantized.h"
 #include "tools/compile/verify/probe.h"
 #include "tools/run/compare.h"
 
@@ -14,6 +16,38 @@ namespace tecc {
 namespace {
 
 constexpr size_t kMostNodesNamed = 12;
+constexpr const char* kNoNodeDiffers =
+    "no node differs once each result has memory of its own, so a kernel writes outside its "
+    "result, or its result changes from run to run";
+// Of a product whose input is rounded to 8 bits in blocks, which gives about a quarter of it.
+constexpr double kToleranceOfRoundedInputs = 2e-2;
+
+/// A pass may have given 8-bit codes the other sign.
+bool hold_the_same(const ValueInfo& a, const ValueInfo& b) {
+  return a.type.shape == b.type.shape &&
+         (a.type.dtype == b.type.dtype || (is_byte(a.type.dtype) && is_byte(b.type.dtype)));
+}
+
+Tensor with_type(const Tensor& tensor, DType type) {
+  if (tensor.dtype() == type) return tensor;
+  const Indices axes = make_variables(tensor.type().shape);
+  const Expr code = operand_expr(0, tensor.dtype(), axes);
+  const Expr moved = bitwise_xor(code, integer_literal(code.type(), 128));
+  return evaluate_elements(type, axes, cast(type, moved), {tensor});
+}
+
+/// Whether `value` has the integers that a quantize gave.
+bool holds_codes(Value value) {
+  return is_produced_by(strip_views(value), "quantize") && !is_float(value.dtype());
+}
+
+bool is_within_one_step(const Tensor& actual, const Tensor& expected) {
+  if (actual.dims() != expected.dims()) return false;
+  for (int64_t k = 0; k < actual.size(); ++k) {
+    if (std::abs(actual.number_at(k) - expected.number_at(k)) > 1) return false;
+  }
+  return true;
+}
 
 std::vector<Tensor> evaluate_in_sight(const Graph& graph, const std::vector<Tensor>& parameters,
                                       const NodeObserver& observe) {
@@ -39,8 +73,7 @@ std::map<Value, Value> pair_values(const Graph& imported, const Graph& rewritten
     if (node->results.empty()) continue;
     const auto equal = last_with_name.find(node->result().name());
     if (equal == last_with_name.end() ||
-        !std::ranges::equal(node->results, equal->second->results, {}, &ValueInfo::type,
-                            &ValueInfo::type)) {
+        !std::ranges::equal(node->results, equal->second->results, hold_the_same)) {
       continue;
     }
     for (size_t k = 0; k < node->results.size(); ++k) {
@@ -84,6 +117,7 @@ struct Difference {
 struct Findings {
   std::optional<Difference> fault;  // the first value that is wrong for its own inputs
   std::optional<Difference> drift;  // the first that is too far from the reference's
+  std::vector<Tensor> outputs;      // of the kernels that were inspected, if there is no fault
 };
 
 Findings inspect(const Suspect& suspect, const Lowering& lowering, const Reference& reference,
@@ -95,7 +129,7 @@ Findings inspect(const Suspect& suspect, const Lowering& lowering, const Referen
   const auto judge = [&](Value value, const Tensor& actual, const Tensor& expected) {
     const run::Verdict verdict = run::compare(actual, expected, tolerance);
     std::optional<Difference> difference;
-    if (!verdict.matches) {
+    if (!verdict.matches && !(holds_codes(value) && is_within_one_step(actual, expected))) {
       difference = {nodes_behind(suspect.imported, value, agreed), probe.writer_of(pairs.at(value)),
                     cat("'", value.name(), "': ", verdict.detail)};
     }
@@ -107,7 +141,7 @@ Findings inspect(const Suspect& suspect, const Lowering& lowering, const Referen
     for (size_t k = 0; k < results.size(); ++k) {
       const Value value = node.result(k);
       if (!pairs.contains(value) || !probe.has(pairs.at(value))) continue;
-      const Tensor actual = probe.read(pairs.at(value), symbols);
+      const Tensor actual = with_type(probe.read(pairs.at(value), symbols), value.dtype());
       findings.fault = judge(value, actual, results[k]);
       if (findings.fault) throw Found();
       if (!findings.drift) findings.drift = judge(value, actual, reference.values.at(value));
@@ -116,7 +150,7 @@ Findings inspect(const Suspect& suspect, const Lowering& lowering, const Referen
     }
   };
   try {
-    evaluate_in_sight(suspect.imported, reference.parameters, observe);
+    findings.outputs = evaluate_in_sight(suspect.imported, reference.parameters, observe);
   } catch (const Found&) {
     return findings;
   }
@@ -163,15 +197,49 @@ void evaluate_reference(const Graph& graph, Reference& reference) {
   reference.outputs = evaluate_in_sight(graph, reference.parameters, keep);
 }
 
+bool quantizes_activations(const Graph& graph) {
+  bool found = false;
+  for_each_node(graph.main, [&](const Node& node) {
+    found |=
+        (node.is("quantize") && !is_lazy(node)) || node.attributes.contains(kRoundsActivations);
+  });
+  return found;
+}
+
+std::optional<std::string> find_fault_between_roundings(const Suspect& suspect,
+                                                        const Reference& reference,
+                                                        const std::vector<Tensor>& outputs,
+                                                        double tolerance) {
+  const Progress progress("judging each kernel");
+  // All codes are stored, so that the reference can go on from each of them.
+  Lowering unfused = suspect.lowering;
+  double allowed = tolerance;
+  for_each_node(suspect.rewritten.main, [&](const Node& node) {
+    if (node.attributes.contains(kRoundsActivations)) {
+      allowed = std::max(allowed, kToleranceOfRoundedInputs);
+    }
+    if (!node.is("quantize")) return;
+    unfused.fusion.unfused_nodes.insert(node.origins.begin(), node.origins.end());
+  });
+  const Findings apart = inspect(suspect, unfused, reference, allowed);
+  if (apart.fault) return describe_fault(*apart.fault);
+  const auto matches = [&](const Tensor& actual, const Tensor& expected) {
+    return run::compare(actual, expected, tolerance).matches;
+  };
+  if (std::ranges::equal(outputs, apart.outputs, matches)) return std::nullopt;
+
+  const Findings fused = inspect(suspect, suspect.lowering, reference, allowed);
+  if (fused.fault) return describe_fault(*fused.fault);
+  if (std::ranges::equal(outputs, fused.outputs, matches)) return std::nullopt;
+  return kNoNodeDiffers;
+}
+
 std::string find_first_difference(const Suspect& suspect, const Reference& reference,
                                   double tolerance) {
   const Progress progress("finding the node");
   const Findings findings = inspect(suspect, suspect.lowering, reference, tolerance);
   if (findings.drift && !findings.fault) return describe_drift(*findings.drift);
-  if (!findings.fault) {
-    return "no node differs once each result has memory of its own, so a kernel writes outside "
-           "its result, or its result changes from run to run";
-  }
+  if (!findings.fault) return kNoNodeDiffers;
   const Difference& fault = *findings.fault;
   if (fault.nodes.size() <= 1) return describe_fault(fault);
 

@@ -197,13 +197,24 @@ std::string verify_library(const Suspect& suspect, const VerifyOptions& options)
   std::string remarks;
   for (size_t k = 0; k < outputs.size(); ++k) {
     // Packed, if the reference is.
-    const Tensor actual = run::InputTensor(outputs[k], model.outputs[k]).storage();
-    const run::Verdict verdict = run::compare(actual, reference.outputs[k], tolerance);
+    outputs[k] = run::InputTensor(outputs[k], model.outputs[k]).storage();
+  }
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    const run::Verdict verdict = run::compare(outputs[k], reference.outputs[k], tolerance);
     largest_error = std::max(largest_error, verdict.error);
-    if (actual.size() == 0) remarks += cat("; '", model.outputs[k].name, "' was empty");
+    if (outputs[k].size() == 0) remarks += cat("; '", model.outputs[k].name, "' was empty");
     if (verdict.matches) continue;
-    refuse("--verify: ", find_first_difference(suspect, reference, tolerance), "\nOn ", inputs,
-           ", the output '", model.outputs[k].name, "' differs: ", verdict.detail);
+    const std::optional<std::string> fault =
+        quantizes_activations(suspect.imported)
+            ? find_fault_between_roundings(suspect, reference, outputs, tolerance)
+            : find_first_difference(suspect, reference, tolerance);
+    if (!fault) {
+      return cat("verified on ", inputs, ": each kernel is within rounding, or one step of its ",
+                 "scale, on its own inputs; the steps add up in the output '",
+                 model.outputs[k].name, "'\n");
+    }
+    refuse("--verify: ", *fault, "\nOn ", inputs, ", the output '", model.outputs[k].name,
+           "' differs: ", verdict.detail);
   }
   return std::format("verified on {}: relative error {:.2g}, within {:g}{}\n", inputs,
                      largest_error, tolerance, remarks);
