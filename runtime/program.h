@@ -63,6 +63,7 @@ typedef struct tecc_cuda_image {
   int32_t is_ptx;
   const unsigned char* begin;
   const unsigned char* end;
+  int32_t is_specific; /* as for sm_90a: it runs on `sm` alone */
 } tecc_cuda_image;
 
 typedef struct tecc_cuda_kernel {
@@ -70,6 +71,7 @@ typedef struct tecc_cuda_kernel {
   int32_t module;
   uint32_t block[3];
   uint32_t shared_bytes; /* dynamic shared memory */
+  int32_t only_sm;       /* unless 0, the one GPU whose image has it */
 } tecc_cuda_kernel;
 
 /* One place in `run` that launches a kernel. Profiles are kept per launch. */
@@ -93,6 +95,9 @@ typedef struct tecc_call {
   int32_t* fault;
   /* cuda only: TECC_ARRIVAL_COUNTERS counters, which every launch finds zero and leaves zero. */
   uint32_t* arrivals;
+  /* cuda only: the GPU, as in 86, and its multiprocessors, up to TECC_ARRIVAL_COUNTERS. */
+  int32_t sm;
+  int32_t multiprocessors;
 } tecc_call;
 
 typedef struct tecc_backend tecc_backend;

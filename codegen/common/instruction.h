@@ -15,6 +15,7 @@ struct Instruction {
   enum class Family : uint8_t {
     kFma,      // a multiply-add for each element or lane
     kMmaSync,  // a warp's fragments, as the PTX manual lays them out
+    kWgmma,    // four warps' accumulators, and operands in shared memory; any n up to the row's
   };
 
   std::string_view name;
@@ -27,7 +28,9 @@ struct Instruction {
   Precision precision;       // that its operands are rounded to
   std::string_view feature;  // among `Target::features`; empty if every target has it
 
-  bool on_tensor_cores() const { return family == Family::kMmaSync; }
+  bool on_tensor_cores() const { return family == Family::kMmaSync || family == Family::kWgmma; }
+  /// Whether it reaches fp32's accuracy by three tf32 products of split operands.
+  bool is_3xtf32() const { return on_tensor_cores() && precision == Precision::kFp32; }
   bool is_tf32() const { return precision == Precision::kTf32; }
 };
 

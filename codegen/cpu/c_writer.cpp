@@ -98,10 +98,11 @@ class CWriter : public KernelWriter {
   }
 
   /// Unrolled, a gather builds its vector in a register rather than through memory.
-  void annotate_lane_loop(Expr per_lane) override {
+  std::string begin_lane_loop(Expr per_lane) override {
     if (per_lane->operands[0]->kind == ExprKind::kLoad && per_lane->indices[1].constant()) {
       code().line("#pragma GCC unroll ", per_lane->lanes);
     }
+    return KernelWriter::begin_lane_loop(per_lane);
   }
 
   void write_statement(const Stmt& statement) override {

@@ -1,5 +1,9 @@
 #include "codegen/cuda/cuda_writer.h"
 
+#include <algorithm>
+#include <functional>
+#include <utility>
+
 #include "codegen/cuda/bind_threads.h"
 #include "codegen/cuda/shared_memory.h"
 #include "codegen/emit/kernel_writer.h"
@@ -10,6 +14,12 @@ namespace {
 // With this much, shared memory limits the blocks on a multiprocessor. ptxas is then told not to
 // spill registers to make room for more of them.
 constexpr int64_t kLargeSharedBytes = 32 << 10;
+
+Index terms_that(Index sum, const std::function<bool(Index)>& is_wanted) {
+  std::vector<Term> terms = sum.polynomial().terms;
+  std::erase_if(terms, [&](const Term& term) { return !is_wanted(sum_of({term})); });
+  return sum_of(terms);
+}
 
 class CudaWriter : public KernelWriter {
  public:
@@ -33,12 +43,17 @@ class CudaWriter : public KernelWriter {
 
     code().comment(cat(kernel.comment, "\nGrid: ", c_string(cat(bound.grid)), "\nBlock: ",
                        bound.block, ", with ", shared_.bytes, " bytes of shared memory"));
+    bool has_wgmma = false;
+    for_each_expr(kernel.body,
+                  [&](Expr part) { has_wgmma |= is_call(part, tecc::intrinsics::wgmma_wait); });
+    if (has_wgmma) code().line("#ifdef __CUDA_ARCH_FEAT_SM90_ALL");
     code().line("extern \"C\" __global__ void __launch_bounds__(", product(bound.block),
                 shared_.bytes >= kLargeSharedBytes ? ", 1)" : ")");
     code().list(kernel.name + "(", declare_parameters(kernel, "__restrict__"), ") {");
     code().paste(code().capture([&] { write_body(kernel); }));
     code().line("}");
-    return {bound.grid, bound.block, shared_.bytes};
+    if (has_wgmma) code().line("#endif");
+    return {bound.grid, bound.block, shared_.bytes, has_wgmma};
   }
 
  private:
@@ -51,8 +66,48 @@ class CudaWriter : public KernelWriter {
     }
     if (statement.kind == StmtKind::kLoop && statement.loop == LoopKind::kUnrolled) {
       code().line("#pragma unroll");
+      unrolled_.push_back(statement.index);
     }
+    if (statement.kind == StmtKind::kLoop && statement.loop == LoopKind::kSerial) {
+      const Indices outer = std::exchange(changing_, {statement.index});
+      KernelWriter::write_statement(statement);
+      changing_ = outer;
+      return;
+    }
+    if (statement.kind == StmtKind::kLet && !changing_.empty())
+      changing_.push_back(statement.index);
     KernelWriter::write_statement(statement);
+  }
+
+  /// Unrolled whatever its count, as a vector that a variable indexes would lie in local memory.
+  std::string begin_lane_loop(Expr per_lane) override {
+    const Index lane = per_lane->indices[0];
+    const Index count = per_lane->indices[1];
+    code().line("#pragma unroll");
+    if (count.constant()) return KernelWriter::begin_lane_loop(per_lane);
+    return cat(loop_header(lane, "0", index(lane.extent())), " if (", name_of(lane), " < ",
+               index(count), ")");
+  }
+
+  /// In a loop, an address is a pointer that is worked out before it, advanced by what changes from
+  /// trip to trip, plus a constant that an instruction takes as an immediate.
+  std::string address_operand(const Buffer* buffer, Index address) override {
+    const Index change =
+        terms_that(address, [&](Index term) { return mentions_any(term, changing_); });
+    if (buffer->scope == Scope::kRegister || change == 0) {
+      return KernelWriter::address_operand(buffer, address);
+    }
+    const Index immediate =
+        terms_that(address, [&](Index term) { return is_constant_when_unrolled(term); });
+    const std::string start = KernelWriter::address_operand(buffer, address - change - immediate);
+    return cat(buffer->scope == Scope::kShared ? "advance_shared(" : "advance_global(", start, ", ",
+               index(change), ")", immediate == 0 ? "" : cat(" + (", index(immediate), ")"));
+  }
+
+  bool is_constant_when_unrolled(Index term) const {
+    return std::ranges::all_of(term.polynomial().leaves, [&](const Atom* leaf) {
+      return std::ranges::count(unrolled_, index_of(leaf)) != 0;
+    });
   }
 
   /// Every buffer but a register starts at a multiple of 16 bytes.
@@ -66,6 +121,8 @@ class CudaWriter : public KernelWriter {
   }
 
   SharedLayout shared_;
+  Indices unrolled_;  // the variables of unrolled loops
+  Indices changing_;  // the innermost serial loop's variable, and those defined inside it
 };
 
 }  // namespace

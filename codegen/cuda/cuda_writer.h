@@ -8,6 +8,7 @@ struct LaunchGeometry {
   Indices grid;
   Indices block;
   int64_t shared_bytes;
+  bool needs_sm_90a;  // then the kernel is left out of other images
 };
 
 /// Writes a kernel whose vector loops are lowered already as a CUDA C++ function.

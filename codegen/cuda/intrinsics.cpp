@@ -48,14 +48,21 @@ const Intrinsic arrive("arrive",
                        across_warp({kStatement,
                                     {P::updates(kU32), P::value(kI64), P::writes(kBool)}}));
 
-const Intrinsic fast_exp("__expf", {kScalar, {P::value(kF32)}});
+const Intrinsic fast_exp2("fast_exp2", {kScalar, {P::value(kF32)}});
 const Intrinsic max_number("fmaxf", {kScalar, {P::value(kF32), P::value(kF32)}});
 
 const Intrinsic ldmatrix("ldmatrix", across_warp({kStatement, {P::writes(kU32), P::reads()}}));
 const Intrinsic ldmatrix_transposed("ldmatrix_transposed",
                                     across_warp({kStatement, {P::writes(kU32), P::reads()}}));
 const Intrinsic round_to_tf32("round_to_tf32", {kStatement, {P::updates(kU32)}});
+const Intrinsic split_tf32("split_tf32",
+                           {kStatement, {P::reads(kU32), P::writes(kU32), P::writes(kU32)}});
 const Intrinsic store_pair("store_pair", {kStatement, {P::writes(kF32), P::reads(kF32)}});
+
+const Intrinsic warpgroup_index("warpgroup_index", across_warp(position()));
+const Intrinsic wgmma_fence("wgmma_fence", across_warp({kStatement}));
+const Intrinsic wgmma_commit("wgmma_commit", across_warp({kStatement}));
+const Intrinsic pin_register("pin_register", {kStatement, {P::updates()}});
 
 const Intrinsic& pack_pair(DType half) {
   return half == kF16 ? f16_pair : bf16_pair;

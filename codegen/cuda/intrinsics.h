@@ -17,16 +17,23 @@ extern const Intrinsic count_bits;
 extern const Intrinsic count_in;
 extern const Intrinsic arrive;
 
-/// The hardware's exponential. For arguments that are not positive, its absolute error is at most
+/// The hardware's power of two. For arguments that are not positive, its absolute error is at most
 /// about 1e-7.
-extern const Intrinsic fast_exp;
+extern const Intrinsic fast_exp2;
 /// The maximum that passes over a NaN.
 extern const Intrinsic max_number;
 
 extern const Intrinsic ldmatrix;
 extern const Intrinsic ldmatrix_transposed;
 extern const Intrinsic round_to_tf32;
+extern const Intrinsic split_tf32;
 extern const Intrinsic store_pair;
+
+extern const Intrinsic warpgroup_index;
+extern const Intrinsic wgmma_fence;
+extern const Intrinsic wgmma_commit;
+extern const Intrinsic pin_register;
+
 /// Two floats, rounded to a half type in one register.
 const Intrinsic& pack_pair(DType half);
 

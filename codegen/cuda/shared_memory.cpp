@@ -8,6 +8,8 @@ namespace tecc::cuda {
 namespace {
 
 constexpr int64_t kBankRowBytes = 128;
+// wgmma swizzles by the address, in a pattern of eight such rows.
+constexpr int64_t kSwizzleBytes = 8 * kBankRowBytes;
 constexpr int64_t kLargestSize = int64_t{1} << 40;
 
 /// A buffer, and the first and last stretch between outermost barriers that uses it.
@@ -54,6 +56,9 @@ SharedLayout lay_out_shared_memory(const Block& body) {
     for (auto earlier = lifetimes.begin(); earlier != current; ++earlier) {
       if (earlier->last < current->first) continue;
       offset = std::max(offset, layout.offsets[earlier->buffer] + bytes_of(earlier->buffer));
+    }
+    if (bytes_of(current->buffer) % kSwizzleBytes == 0) {
+      offset = ceildiv(offset, kSwizzleBytes).value() * kSwizzleBytes;
     }
     layout.offsets[current->buffer] = offset;
     layout.bytes = std::max(layout.bytes, offset + bytes_of(current->buffer));

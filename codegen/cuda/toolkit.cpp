@@ -3,10 +3,12 @@
 #include <dlfcn.h>
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <future>
 #include <iterator>
+#include <ranges>
 #include <sstream>
 
 #include "codegen/cuda/gpus.h"
@@ -48,6 +50,11 @@ fs::path find_toolkit() {
   return fs::absolute(root);
 }
 
+/// As in compute_80, for sm_80.
+std::string virtual_arch(const std::string& arch) {
+  return "compute" + arch.substr(arch.find('_'));
+}
+
 class Nvrtc {
  public:
   explicit Nvrtc(const fs::path& root) {
@@ -72,8 +79,8 @@ class Nvrtc {
     return 1000 * major + 10 * minor;
   }
 
-  std::string compile(const SourceFile& source, int tier, Cache& cache) const {
-    const std::string arch = cat("-arch=compute_", tier);
+  std::string compile(const SourceFile& source, const std::string& tier, Cache& cache) const {
+    const std::string arch = "-arch=" + virtual_arch(tier);
     const std::string includes = "-I" + (installation_root() / "share/tecc").string();
     std::vector<const char*> options{arch.c_str(), "-std=c++17", "-w"};
     // It names each rounding in the PTX, which keeps ptxas from fusing a multiply and an add too.
@@ -135,21 +142,29 @@ void read_resources(const std::string& log, int sm, Binaries& binaries) {
   std::istringstream stream(log);
   const std::vector<std::string> words{std::istream_iterator<std::string>(stream), {}};
   Resources* resources = nullptr;
+  const auto of_kernel = [&](const std::string& quoted) {
+    return &binaries.resources[quoted.substr(1, quoted.size() - 2)][sm];
+  };
   for (size_t k = 0; k + 3 < words.size(); ++k) {
-    if (words[k] == "entry" && words[k + 1] == "function") {
-      const std::string& quoted = words[k + 2];
-      resources = &binaries.resources[quoted.substr(1, quoted.size() - 2)][sm];
+    if (words[k] == "entry" && words[k + 1] == "function") resources = of_kernel(words[k + 2]);
+    if (words[k] == "serialized" || words[k] == "injected") {
+      const auto is_quoted = [](const std::string& word) { return word.starts_with('\''); };
+      const auto name = std::ranges::find_if(words | std::views::drop(k), is_quoted);
+      if (name != words.end()) ++of_kernel(*name)->wgmma_notices;
     }
     if (resources == nullptr) continue;
     if (words[k] == "Used") resources->registers = std::stoll(words[k + 1]);
+    if (words[k + 2] == "stack" && words[k + 3].starts_with("frame")) {
+      resources->local_bytes += std::stoll(words[k]);
+    }
     if (words[k + 2] == "spill" && words[k + 3].starts_with("stores")) {
       resources->spill_bytes += std::stoll(words[k]);
     }
   }
 }
 
-std::string image_name(const SourceFile& module, int sm, bool is_ptx) {
-  return cat(fs::path(module.name).stem().string(), is_ptx ? "_compute_" : "_sm_", sm,
+std::string image_name(const SourceFile& module, const std::string& arch, bool is_ptx) {
+  return cat(fs::path(module.name).stem().string(), "_", is_ptx ? virtual_arch(arch) : arch,
              is_ptx ? ".ptx" : ".cubin");
 }
 
@@ -157,7 +172,7 @@ void compile_to_ptx(const Nvrtc& nvrtc, const std::vector<SourceFile>& modules,
                     std::vector<Image>& images, Cache& cache) {
   Progress progress("compiling to PTX", std::ssize(images));
   run_in_parallel(images.size(), [&](size_t k) {
-    images[k].file.text = nvrtc.compile(modules[images[k].module], images[k].sm, cache);
+    images[k].file.text = nvrtc.compile(modules[images[k].module], images[k].arch, cache);
     progress.advance();
   });
 }
@@ -166,9 +181,7 @@ struct Assembly {
   SourceFile ptx;
   Image cubin;
 
-  Command arguments() const {
-    return {cat("-arch=sm_", cubin.sm), ptx.name, "-o", cubin.file.name};
-  }
+  Command arguments() const { return {"-arch=" + cubin.arch, ptx.name, "-o", cubin.file.name}; }
 };
 
 /// Adds the cubins to `binaries`. The cache keeps what ptxas printed, a zero byte, and the cubin.
@@ -199,7 +212,7 @@ void assemble(const fs::path& ptxas, const std::vector<Assembly>& assemblies, Bi
     const size_t log_size = results[k].find('\0');
     Image& cubin = binaries.images.emplace_back(assemblies[k].cubin);
     cubin.file.text = results[k].substr(log_size + 1);
-    read_resources(results[k].substr(0, log_size), cubin.sm, binaries);
+    read_resources(results[k].substr(0, log_size), sm_of(cubin.arch), binaries);
   }
 }
 
@@ -210,17 +223,17 @@ Binaries compile_modules(const std::vector<SourceFile>& modules,
   const fs::path root = find_toolkit();
   const Nvrtc nvrtc(root);
   Binaries binaries{.version = nvrtc.version()};
-  std::set<int> tiers;
-  for (const std::string& arch : archs) tiers.insert(tier_of(sm_of(arch)));
+  std::set<std::string> tiers;
+  for (const std::string& arch : archs) tiers.insert(tier_of(arch));
 
   Code rules;
   rules.line("\n# After editing a .cu file: `make cubins && make`, with the CUDA Toolkit on PATH.");
   rules.line(".PHONY: cubins\ncubins:");
   std::vector<Image>& images = binaries.images;
   for (size_t module = 0; module < modules.size(); ++module) {
-    for (const int tier : tiers) {
+    for (const std::string& tier : tiers) {
       images.push_back({module, tier, true, {image_name(modules[module], tier, true)}});
-      rules.line("\tnvcc -std=c++17 --fmad=false -w -I. -ptx -arch=compute_", tier, " ",
+      rules.line("\tnvcc -std=c++17 --fmad=false -w -I. -ptx -arch=", virtual_arch(tier), " ",
                  modules[module].name, " -o ", images.back().file.name);
     }
   }
@@ -229,9 +242,8 @@ Binaries compile_modules(const std::vector<SourceFile>& modules,
   std::vector<Assembly> assemblies;
   for (const Image& ptx : images) {
     for (const std::string& arch : archs) {
-      const int sm = sm_of(arch);
-      if (tier_of(sm) != ptx.sm) continue;
-      const Image cubin{ptx.module, sm, false, {image_name(modules[ptx.module], sm, false)}};
+      if (tier_of(arch) != ptx.arch) continue;
+      const Image cubin{ptx.module, arch, false, {image_name(modules[ptx.module], arch, false)}};
       rules.line("\tptxas ", join(assemblies.emplace_back(ptx.file, cubin).arguments(), " "));
     }
   }

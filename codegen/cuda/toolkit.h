@@ -10,7 +10,7 @@ namespace tecc::cuda {
 /// A module's code for one architecture.
 struct Image {
   size_t module;
-  int sm;
+  std::string arch;  // as in sm_90a
   bool is_ptx;
   SourceFile file;
 };
@@ -18,6 +18,8 @@ struct Image {
 struct Resources {
   int64_t registers = 0;
   int64_t spill_bytes = 0;
+  int64_t local_bytes = 0;    // spills, and arrays that did not stay in registers
+  int64_t wgmma_notices = 0;  // that ptxas serialised a wgmma, or added a fence or a wait for one
 };
 
 struct Binaries {

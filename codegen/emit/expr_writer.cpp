@@ -217,6 +217,10 @@ std::string ExprWriter::pointer_to(const Buffer* buffer, Index address) {
   return "&" + element(buffer, address);
 }
 
+std::string ExprWriter::address_operand(const Buffer* buffer, Index address) {
+  return pointer_to(buffer, address);
+}
+
 std::string ExprWriter::vector_access(const std::string& verb, const Buffer* buffer,
                                       Index /*address*/, Index count, int lanes) {
   const DType type = compute_type(buffer->type);
@@ -261,7 +265,7 @@ std::string ExprWriter::node(Expr value) {
     case ExprKind::kConstant: return constant_text(value.type(), value->constant);
     case ExprKind::kIndex: return index(value->indices[0]);
     case ExprKind::kLoad: return load_text(value);
-    case ExprKind::kAddress: return pointer_to(value->buffer, value->indices[0]);
+    case ExprKind::kAddress: return address_operand(value->buffer, value->indices[0]);
     case ExprKind::kCall:
       return is_call(value, Fn::kCast) || is_call(value, Fn::kBitcast) ? conversion(value)
                                                                        : function_call(value);
@@ -415,12 +419,15 @@ std::string ExprWriter::reduction(Expr value) {
   return total;
 }
 
+std::string ExprWriter::begin_lane_loop(Expr per_lane) {
+  return loop_header(per_lane->indices[0], "0", index(per_lane->indices[1]));
+}
+
 std::string ExprWriter::per_lane(Expr value) {
   const Index lane = value->indices[0];
   std::string vector = new_name("gathered");
   code_.line(value_type(value), " ", vector, " = {0};");
-  annotate_lane_loop(value);
-  code_.block(loop_header(lane, "0", index(value->indices[1])), [&] {
+  code_.block(begin_lane_loop(value), [&] {
     scope([&] {
       define(lane, indices_in(value->operands[0]));
       const bool is_mask = value.type() == DType::kBool;

@@ -44,12 +44,14 @@ class ExprWriter {
   /// A scalar in memory, or a register as a whole.
   std::string element(const Buffer* buffer, Index address);
   std::string pointer_to(const Buffer* buffer, Index address);
+  /// A pointer that an intrinsic takes.
+  virtual std::string address_operand(const Buffer* buffer, Index address);
   /// The prelude's function that moves `count` of `lanes` floats: `verb` is "load" or "store".
   virtual std::string vector_access(const std::string& verb, const Buffer* buffer, Index address,
                                     Index count, int lanes);
 
-  /// Writes what stands before the loop of a kPerLane.
-  virtual void annotate_lane_loop(Expr /*per_lane*/) {}
+  /// Gives the head of a kPerLane's loop, and may write what stands before it.
+  virtual std::string begin_lane_loop(Expr per_lane);
 
   Code& code() { return code_; }
   /// Registers that are declared as arrays of vectors, with their lanes.

@@ -79,11 +79,16 @@ class RunWriter : public HostWriter {
       if (program.isolates_tensors) isolate_weight(buffer);
     }
     addresses_[arrival_counters()] = {"(char*)call->arrivals"};
+    if (device == Device::kCuda) {
+      for (const Index symbol : {gpu_architecture(), gpu_multiprocessors()}) {
+        code.line("const int64_t ", name_of(symbol), " = call->", symbol.name(), ";");
+      }
+    }
     for (size_t k = 0; k < main.results.size(); ++k) {
       pending_outputs_[program.buffers.at(main.results[k])] = k;
     }
     for (size_t k = 0; k < program.kernels.size(); ++k) {
-      write_launcher(functions, *this, program.kernels[k], device_code.calls[k], device);
+      write_launcher(functions, program.kernels[k], device_code.calls[k], device);
     }
     write_steps(program.steps);
     // An empty output may have no kernel.

@@ -36,7 +36,8 @@ void write_helper(Code& code, const std::string& name, const Texts& parameters,
 
 Indices symbols_of_launcher(const Kernel& kernel, const KernelCall& call) {
   Indices symbols;
-  for (const Index size : concatenated(kernel.parameters.symbols, call.geometry)) {
+  const Indices uses = concatenated(call.geometry, indices_in(kernel.condition));
+  for (const Index size : concatenated(kernel.parameters.symbols, uses)) {
     for (const Atom* leaf : size.polynomial().leaves) {
       if (!mentions_any(index_of(leaf), symbols)) symbols.push_back(index_of(leaf));
     }
@@ -44,8 +45,9 @@ Indices symbols_of_launcher(const Kernel& kernel, const KernelCall& call) {
   return symbols;
 }
 
-void write_launcher(Code& code, ExprWriter& writer, const Kernel& kernel, const KernelCall& call,
-                    Device device) {
+void write_launcher(Code& code, const Kernel& kernel, const KernelCall& call, Device device) {
+  FaultTable no_faults;
+  ExprWriter writer(code, no_faults);
   Texts parameters{"size_t launch"};
   Texts values;
   for (const Buffer* buffer : kernel.parameters.buffers) {
@@ -73,6 +75,9 @@ void write_launcher(Code& code, ExprWriter& writer, const Kernel& kernel, const 
     code.list(cat(before, "tecc_launch_", service, "("), arguments, after);
   };
   write_helper(code, "launch_" + kernel.name, parameters, [&] {
+    if (kernel.condition != boolean(true)) {
+      code.line("if (", writer.expr(!kernel.condition), ") return 0;");
+    }
     if (library_call) write_library_call(code, writer, *library_call);
     if (loop == nullptr) return write_launch("return ", ");");
     const std::string count = writer.index(loop->index.extent());

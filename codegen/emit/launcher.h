@@ -10,11 +10,10 @@ namespace tecc {
 void write_helper(Code& code, const std::string& name, const std::vector<std::string>& parameters,
                   const std::function<void()>& body);
 
-/// The symbols that a kernel and its geometry depend on.
+/// The symbols that a kernel, its geometry and its condition depend on.
 Indices symbols_of_launcher(const Kernel& kernel, const KernelCall& call);
 
 /// Writes launch_<kernel>, which takes the launch's number, the buffers and then those symbols.
-void write_launcher(Code& code, ExprWriter& writer, const Kernel& kernel, const KernelCall& call,
-                    Device device);
+void write_launcher(Code& code, const Kernel& kernel, const KernelCall& call, Device device);
 
 }  // namespace tecc

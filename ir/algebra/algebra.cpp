@@ -30,6 +30,7 @@ Index apply(AtomKind kind, const Indices& operands) {
     case AtomKind::kMin: return min(operands.at(0), operands.at(1));
     case AtomKind::kMax: return max(operands.at(0), operands.at(1));
     case AtomKind::kBroadcast: return broadcast_size(operands.at(0), operands.at(1));
+    case AtomKind::kXor: return bitwise_xor(operands.at(0), operands.at(1));
     default: internal_error("a symbol or variable is no operation");
   }
 }
@@ -165,6 +166,7 @@ const char* atom_function_name(AtomKind kind) {
     case AtomKind::kMin: return "min";
     case AtomKind::kMax: return "max";
     case AtomKind::kBroadcast: return "broadcast";
+    case AtomKind::kXor: return "xor";
     default: internal_error("a symbol or variable is no operation");
   }
 }

@@ -13,7 +13,7 @@ struct Interval {
   int64_t max = kUnbounded;
 };
 
-enum class AtomKind : uint8_t { kSymbol, kVariable, kFloorDiv, kMod, kMin, kMax, kBroadcast };
+enum class AtomKind : uint8_t { kSymbol, kVariable, kFloorDiv, kMod, kMin, kMax, kBroadcast, kXor };
 
 /// An indivisible factor of a term. Atoms and polynomials live as long as the process.
 struct Atom {
@@ -92,6 +92,8 @@ Index recombine_remainders(Index sum);
 
 /// The size that two sizes broadcast to: the one that is not 1.
 Index broadcast_size(Index a, Index b);
+/// Of two indices that are not negative, as in a swizzle.
+Index bitwise_xor(Index a, Index b);
 
 /// The value of `index` when every symbol has a typical size, for choices that affect only speed.
 int64_t typical_value(Index index);

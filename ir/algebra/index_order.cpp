@@ -51,7 +51,8 @@ class Prover {
     if (holds_at(at_lower ? atom.range.min : atom.range.max)) return true;
     const Indices& operands = atom.operands;
     switch (atom.kind) {
-      case AtomKind::kSymbol: return false;
+      case AtomKind::kSymbol:
+      case AtomKind::kXor: return false;
       case AtomKind::kVariable: return !at_lower && holds_at(operands[0] - 1);
       case AtomKind::kMod:
         if (at_lower) return false;
@@ -136,6 +137,12 @@ Index broadcast_size(Index a, Index b) {
   if (b == 1 || is_never_one(a) || is_broadcast_from(a, b)) return a;
   if (a == 1 || is_never_one(b) || is_broadcast_from(b, a)) return b;
   return make_commutative(AtomKind::kBroadcast, a, b);
+}
+
+Index bitwise_xor(Index a, Index b) {
+  if (a == 0 || b == 0) return a + b;
+  if (a.constant() && b.constant()) return a.value() ^ b.value();
+  return make_commutative(AtomKind::kXor, a, b);
 }
 
 }  // namespace tecc

@@ -1,6 +1,7 @@
 #include "ir/algebra/interval.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "tecc/error.h"
 
@@ -69,6 +70,10 @@ Interval range_of_operation(AtomKind kind, const Indices& operands) {
     case AtomKind::kMin: return {std::min(a.min, b.min), std::min(a.max, b.max)};
     case AtomKind::kMax: return {std::max(a.min, b.min), std::max(a.max, b.max)};
     case AtomKind::kBroadcast: return {std::min(a.min, b.min), std::max(a.max, b.max)};
+    case AtomKind::kXor: {
+      const int bits = std::bit_width(static_cast<uint64_t>(std::max(a.max, b.max)));
+      return {0, saturate((Wide{1} << bits) - 1)};
+    }
     default: internal_error("a symbol or variable is no operation");
   }
 }

@@ -23,6 +23,7 @@ int64_t apply_atom(AtomKind kind, int64_t a, int64_t b) {
     case AtomKind::kMod: return floor_modulo(a, b);
     case AtomKind::kMin: return std::min(a, b);
     case AtomKind::kMax: return std::max(a, b);
+    case AtomKind::kXor: return a ^ b;
     default: return a == 1 ? b : a;
   }
 }

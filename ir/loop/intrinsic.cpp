@@ -94,6 +94,8 @@ const Intrinsic cp_async("cp_async", {Form::kStatement,
                                        Parameter::value(DType::kBool)}});
 const Intrinsic cp_async_commit("cp_async_commit", {Form::kStatement});
 const Intrinsic cp_async_wait("cp_async_wait", {Form::kStatement, {Parameter::immediate()}});
+const Intrinsic wgmma_wait("wgmma_wait", {Form::kStatement, {Parameter::immediate()}, {}, true});
+const Intrinsic fence_proxy_async("fence_proxy_async", {Form::kStatement});
 
 }  // namespace intrinsics
 }  // namespace tecc

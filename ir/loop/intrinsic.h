@@ -89,6 +89,11 @@ extern const Intrinsic cp_async;
 extern const Intrinsic cp_async_commit;
 /// Waits for all but so many of the thread's latest groups.
 extern const Intrinsic cp_async_wait;
+/// Waits for all but so many of the warpgroup's latest groups of wgmma, which read shared memory
+/// until then.
+extern const Intrinsic wgmma_wait;
+/// Lets wgmma see what the thread has written to shared memory.
+extern const Intrinsic fence_proxy_async;
 
 }  // namespace intrinsics
 }  // namespace tecc

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "tecc/error.h"
 
@@ -197,9 +198,32 @@ void KernelBuilder::next_launch() {
   open_blocks_[0].clear();
 }
 
+void KernelBuilder::launches_when(Expr condition, const Body& body) {
+  if (condition == boolean(false)) return;
+  next_launch();
+  const size_t first = launches_.size();
+  body();
+  next_launch();
+  if (condition == boolean(true)) return;
+  for (Block& launch : std::span(launches_).subspan(first)) {
+    const Expr both = condition && take_condition(launch);
+    launch = {{.kind = StmtKind::kIf, .value = both, .body = std::move(launch)}};
+  }
+}
+
 std::vector<Block> KernelBuilder::finish() {
   next_launch();
   return std::move(launches_);
+}
+
+Expr take_condition(Block& launch) {
+  const bool is_guarded = launch.size() == 1 && launch[0].kind == StmtKind::kIf &&
+                          launch[0].otherwise.empty() &&
+                          !contains(launch[0].value, ExprKind::kLoad);
+  if (!is_guarded) return boolean(true);
+  Stmt guard = std::move(launch[0]);
+  launch = std::move(guard.body);
+  return guard.value;
 }
 
 Expr accumulated(const Stmt& accumulation, Expr total, Expr term) {

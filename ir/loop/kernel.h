@@ -93,6 +93,10 @@ class KernelBuilder {
 
   /// Later statements go into another launch. Only outside all loops.
   void next_launch();
+  /// Whether a launch could still be put before what comes next.
+  bool is_between_launches() const { return open_blocks_.size() == 1 && open_blocks_[0].empty(); }
+  /// The launches of `body` are made only in runs whose symbols meet `condition`.
+  void launches_when(Expr condition, const Body& body);
   std::vector<Block> finish();
   const std::vector<const Buffer*>& workspace() const { return workspace_; }
   /// Gives the statements that `body` makes, instead of adding them.
@@ -103,6 +107,9 @@ class KernelBuilder {
   std::vector<Block> launches_;
   std::vector<const Buffer*> workspace_;
 };
+
+/// Takes off a condition on symbols alone that stands around all of a launch, and gives it.
+Expr take_condition(Block& launch);
 
 /// What `accumulation` makes of `total`, if its value is `term`.
 Expr accumulated(const Stmt& accumulation, Expr total, Expr term);

@@ -17,6 +17,16 @@ const Buffer* arrival_counters() {
   return counters;
 }
 
+Index gpu_architecture() {
+  static const Index symbol = Index::symbol("sm", 0, 1000);
+  return symbol;
+}
+
+Index gpu_multiprocessors() {
+  static const Index symbol = Index::symbol("multiprocessors", 1, arrival_counters()->size.value());
+  return symbol;
+}
+
 KernelParameters parameters_of(const Block& body) {
   KernelParameters parameters;
   const auto add_buffer = [&](const Buffer* buffer) {

@@ -19,11 +19,17 @@ KernelParameters parameters_of(const Block& body);
 /// are zero when a launch starts, and it leaves them so.
 const Buffer* arrival_counters();
 
+/// cuda: symbols of the run, for the GPU that it is on. The first is as in 86.
+Index gpu_architecture();
+/// No more than there are arrival counters.
+Index gpu_multiprocessors();
+
 struct Kernel {
   std::string name;
   std::string comment;
   KernelParameters parameters;  // fixed before loop passes, which may reorder or drop uses
   Block body;
+  Expr condition = boolean(true);  // on symbols: the host launches it only where this holds
 };
 
 struct Launch {

@@ -60,7 +60,9 @@ class RangeFinder {
       if (!a || !b) return std::nullopt;
       return Range{apply(atom.kind, {a->least, b->least}), max(a->width, b->width)};
     }
-    if (atom.kind == AtomKind::kBroadcast || has_variables(last)) return std::nullopt;
+    if (atom.kind == AtomKind::kBroadcast || atom.kind == AtomKind::kXor || has_variables(last)) {
+      return std::nullopt;
+    }
     if (atom.kind != AtomKind::kFloorDiv) return Range{0, last - 1};
     const auto dividend = of(atom.operands[0]);
     if (!dividend) return std::nullopt;

@@ -29,6 +29,16 @@ std::vector<const Implementation*> Registry::find(std::string_view op, Device de
   return found;
 }
 
+KernelBuild dispatch(std::vector<Variant> variants) {
+  return [variants = std::move(variants)](KernelBuilder& kernel, Ports& ports) {
+    Expr is_open = boolean(true);
+    for (const auto& [condition, build] : variants) {
+      kernel.launches_when(is_open && condition, [&] { build(kernel, ports); });
+      is_open = is_open && !condition;
+    }
+  };
+}
+
 std::vector<int> channels_last(int rank) {
   std::vector<int> order{0};
   for (int axis = 2; axis < rank; ++axis) order.push_back(axis);

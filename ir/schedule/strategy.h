@@ -53,7 +53,9 @@ struct InputPort {
   bool is_rounded = false;
 };
 
-/// One configuration of an implementation for one node.
+using KernelBuild = std::function<void(KernelBuilder&, Ports&)>;
+
+/// One configuration of an implementation for one node: what it asks of its tensors, and its loops.
 struct KernelPlan {
   std::string config;
   std::map<int, InputPort> inputs;  // by operand; the others are plain
@@ -61,8 +63,19 @@ struct KernelPlan {
   std::vector<int> result_order;
   bool takes_epilogue = true;
   /// Writes the loops directly, lowers a schedule, or calls a library (library_call.h).
-  std::function<void(KernelBuilder&, Ports&)> build;
+  KernelBuild build;
+  /// If not, `--tune` passes it over, though a tuning file may name it.
+  bool is_worth_timing = true;
 };
+
+/// One way to build a plan, for the runs whose sizes and GPU meet `condition`.
+struct Variant {
+  Expr condition;
+  KernelBuild build;
+};
+
+/// Builds them all. Each run launches the first whose condition holds.
+KernelBuild dispatch(std::vector<Variant> variants);
 
 struct Implementation {
   std::string name;

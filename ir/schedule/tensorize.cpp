@@ -283,6 +283,12 @@ KernelBuilder::Body TensorizedStage::prepare(KernelBuilder& kernel,
   block.b = [=, this](Index k, Index column) {
     return connections.read(at(b_, batch_position_, 0, column, k));
   };
+  block.any_a = [=, this](Index batch, Index row, Index k) {
+    return connections.read(at(a_, unflatten(batch, batch_axes_), row, 0, k));
+  };
+  block.any_b = [=, this](Index batch, Index k, Index column) {
+    return connections.read(at(b_, unflatten(batch, batch_axes_), 0, column, k));
+  };
   if (packed_operand_) {
     block.packed_b = [=, this](const Indices& indices) {
       const Indices batch = substitute(packed_batch_axes_, batch_position_);

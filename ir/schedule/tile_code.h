@@ -17,6 +17,8 @@ struct GemmSizes {
   Index m;
   Index n;
   Index k;
+
+  bool operator==(const GemmSizes&) const = default;
 };
 
 /// A tensorised stage, as its schedule cut it.
@@ -46,6 +48,9 @@ struct GemmBlock {
   /// Replaces `b` if that is packed.
   std::function<Expr(const Indices&)> packed_b;
   std::function<void(Index row, Index column, Expr value)> store;
+  /// Of any batch, for a launch that prepares an operand.
+  std::function<Expr(Index batch, Index row, Index k)> any_a;
+  std::function<Expr(Index batch, Index k, Index column)> any_b;
   // cuda:
   Index thread;
   Index split;

@@ -58,7 +58,7 @@ Index ExprParser::factor() {
   Indices operands;
   in_.list('(', ')', [&] { operands.push_back(index()); });
   for (const AtomKind kind : {AtomKind::kFloorDiv, AtomKind::kMod, AtomKind::kMin, AtomKind::kMax,
-                              AtomKind::kBroadcast}) {
+                              AtomKind::kBroadcast, AtomKind::kXor}) {
     if (name == atom_function_name(kind) && operands.size() == 2) {
       return tecc::apply(kind, operands);
     }

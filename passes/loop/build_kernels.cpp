@@ -275,13 +275,20 @@ Index flops_of(const Group& group) {
   return product(extents_of(group.variables));
 }
 
-/// The launch that does the root's arithmetic. Those before it prepare operands, and only a
-/// library's call leaves its epilogue to a later one.
-const Block* main_launch(const std::vector<Block>& launches) {
-  for (const Block& launch : launches) {
-    if (library_call_of(launch) || &launch == &launches.back()) return &launch;
+/// The launches that do the root's arithmetic, one in each variant. Those before it prepare
+/// operands, and only a library's call leaves its epilogue to a later one.
+std::set<const Block*> main_launches(const std::vector<Block>& launches) {
+  const auto condition_of = [](const Block& launch) {
+    return launch.size() == 1 && launch[0].kind == StmtKind::kIf ? launch[0].value : Expr();
+  };
+  std::set<const Block*> mains;
+  for (auto launch = launches.begin(); launch != launches.end(); ++launch) {
+    if (library_call_of(*launch)) return {&*launch};
+    const bool ends_variant =
+        launch + 1 == launches.end() || condition_of(launch[0]) != condition_of(launch[1]);
+    if (ends_variant) mains.insert(&*launch);
   }
-  return nullptr;
+  return mains;
 }
 
 class ProgramBuilder {
@@ -323,17 +330,19 @@ class ProgramBuilder {
   void build_launches(const Group& group, Steps& steps) {
     GroupBuilder builder(group, fused_, storage_);
     std::vector<Block> launches = builder.build(lower_sweeps_);
-    const Block* main = main_launch(launches);
+    const std::set<const Block*> mains = main_launches(launches);
     for (Block& body : launches) {
-      const Index flops = &body == main ? flops_of(group) : 0;
+      const Index flops = mains.contains(&body) ? flops_of(group) : 0;
       const std::vector<std::string> nodes = builder.onnx_nodes();
-      const KernelParameters parameters = parameters_of(body);
       const auto [text, symbols] = identify(body);
+      const Expr condition = take_condition(body);
+      const KernelParameters parameters = parameters_of(body);
       const auto [known, is_new] = kernel_numbers_.emplace(text, program_.kernels.size());
       if (is_new) {
         const std::string name = cat(
             to_identifier(name_for(group, builder.inlined_nodes()), "kernel"), "_", known->second);
-        program_.kernels.push_back({name, comment_for(group, nodes), parameters, std::move(body)});
+        program_.kernels.push_back(
+            {name, comment_for(group, nodes), parameters, std::move(body), condition});
         kernel_symbols_.push_back(symbols);
       }
       Substitution own_symbols;

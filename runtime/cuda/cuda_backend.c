@@ -88,6 +88,8 @@ static int32_t open_on_device(cuda_context* cuda, cu_stream stream) {
   TECC_TRY(tecc_reserve_device(queue, &cuda->fault, flag_bytes, 0, "a context"));
   TECC_TRY(tecc_reserve_pinned(queue, &cuda->fault_copy, sizeof(int32_t)));
   context->call.weights = tecc_pointer_of(cuda->device->weights);
+  context->call.sm = cuda->device->sm;
+  context->call.multiprocessors = cuda->device->multiprocessors;
   context->call.fault = (int32_t*)cuda->fault.data;
   context->call.arrivals = (uint32_t*)(cuda->fault.data + TECC_ALIGNMENT);
   return clear_fault(cuda);

@@ -14,6 +14,7 @@ static tecc_cuda_device* devices;
 typedef struct gpu_traits {
   int driver_version;
   int sm; /* as in 86 */
+  int multiprocessors;
   int shared_limit;
 } gpu_traits;
 
@@ -24,6 +25,8 @@ static int32_t read_traits(cu_device handle, gpu_traits* gpu) {
   TECC_TRY(tecc_cuda_check(tecc_cu.device_attribute(&major, kCuMajor, handle), action));
   TECC_TRY(tecc_cuda_check(tecc_cu.device_attribute(&minor, kCuMinor, handle), action));
   gpu->sm = 10 * major + minor;
+  TECC_TRY(tecc_cuda_check(
+      tecc_cu.device_attribute(&gpu->multiprocessors, kCuMultiprocessors, handle), action));
   return tecc_cuda_check(tecc_cu.device_attribute(&gpu->shared_limit, kCuSharedLimit, handle),
                          action);
 }
@@ -35,6 +38,7 @@ static const tecc_cuda_image* best_image(size_t module, int sm) {
     const tecc_cuda_image* image = &tecc_this_program.cuda_images[i];
     const bool runs = image->sm <= sm && (image->is_ptx || image->sm / 10 == sm / 10);
     if ((size_t)image->module != module || !runs) continue;
+    if (image->is_specific && image->sm != sm) continue;
     if (!best || (image->is_ptx == best->is_ptx ? image->sm > best->sm : !image->is_ptx)) {
       best = image;
     }
@@ -66,6 +70,7 @@ static int32_t load_module(tecc_cuda_device* device, size_t module, const gpu_tr
 
 static int32_t load_kernel(tecc_cuda_device* device, size_t index, const gpu_traits* gpu) {
   const tecc_cuda_kernel* kernel = &tecc_this_program.cuda_kernels[index];
+  if (kernel->only_sm != 0 && kernel->only_sm != gpu->sm) return MODEL_OK;
   cu_function* function = &device->functions[index];
   TECC_TRY(tecc_cuda_check(
       tecc_cu.module_function(function, device->modules[kernel->module], kernel->name),
@@ -100,6 +105,9 @@ static int32_t upload_weights(tecc_cuda_device* device) {
 }
 
 static int32_t load_program(tecc_cuda_device* device, const gpu_traits* gpu) {
+  device->sm = gpu->sm;
+  device->multiprocessors =
+      gpu->multiprocessors < TECC_ARRIVAL_COUNTERS ? gpu->multiprocessors : TECC_ARRIVAL_COUNTERS;
   for (size_t i = 0; i < tecc_this_program.cuda_module_count; ++i) {
     TECC_TRY(load_module(device, i, gpu));
   }

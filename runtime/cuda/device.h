@@ -7,6 +7,8 @@ typedef struct tecc_cuda_device {
   int32_t id;
   cu_device handle;
   cu_context context;
+  int32_t sm; /* as in 86 */
+  int32_t multiprocessors;
   cu_address weights;
   cu_module* modules;     /* per module of the program */
   cu_function* functions; /* per kernel of the program */

@@ -21,6 +21,7 @@ typedef struct CUgraphExec_st* cu_graph_exec;
   X(kCuSuccess, CUDA_SUCCESS, 0)                                               \
   X(kCuInvalidValue, CUDA_ERROR_INVALID_VALUE, 1)                              \
   X(kCuOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                               \
+  X(kCuMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)          \
   X(kCuMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                \
   X(kCuMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                \
   X(kCuSharedLimit, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \

@@ -57,6 +57,7 @@ TECC_PAIR(bf16)
 
 #include "runtime/kernel/cuda_matrix.h"
 #include "runtime/kernel/cuda_vector.h"
+#include "runtime/kernel/cuda_warpgroup.h"
 
 #define TECC_AXIS(axis)                       \
   TECC_INLINE int32_t thread_index_##axis() { \
@@ -70,7 +71,7 @@ TECC_AXIS(x)
 TECC_AXIS(y)
 TECC_AXIS(z)
 
-extern __shared__ __align__(128) unsigned char shared_memory[];
+extern __shared__ __align__(1024) unsigned char shared_memory[];
 
 /* The value of the lane whose number differs in the bits of `distance`. */
 template <typename T>
@@ -94,6 +95,12 @@ TECC_INLINE uint32_t lanes_where(bool holds) {
 /* Adds one to a counter that threads share. */
 TECC_INLINE void count_in(uint32_t* counter) {
   atomicAdd(counter, 1U);
+}
+
+TECC_INLINE float fast_exp2(float a) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(a));
+  return power;
 }
 
 /* Counts the block in, once all its threads are here. The last of `blocks` sees what the others

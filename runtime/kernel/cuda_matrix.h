@@ -7,12 +7,35 @@ TECC_INLINE uint32_t shared_address(const void* pointer) {
   return (uint32_t)__cvta_generic_to_shared(pointer);
 }
 
+/* `start + count`, in one instruction. Written as a sum, the compiler would take it apart, and put
+ * each of a loop's addresses together again from the parts. */
+template <typename T>
+TECC_INLINE T* advance_shared(T* start, int32_t count) {
+  uint32_t address;
+  asm("add.u32 %0, %1, %2;"
+      : "=r"(address)
+      : "r"(shared_address(start)), "r"(count * (int32_t)sizeof(T)));
+  return (T*)__cvta_shared_to_generic(address);
+}
+
+template <typename T, typename Count>
+TECC_INLINE T* advance_global(T* start, Count count) {
+  if (sizeof(Count) > sizeof(int32_t)) return start + count;
+  T* address;
+  asm("mad.wide.s32 %0, %1, %2, %3;"
+      : "=l"(address)
+      : "r"((int32_t)count), "n"((int32_t)sizeof(T)), "l"(start));
+  return address;
+}
+
 /* Starts copying 16 bytes to shared memory, or zeros unless the source `exists`. */
 TECC_INLINE void cp_async(void* target, const void* source, bool exists) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)),
-               "l"(source), "r"(exists ? 16 : 0)
-               : "memory");
+  asm volatile(
+      "{ .reg .pred ignores; setp.eq.u32 ignores, %2, 0;"
+      " cp.async.cg.shared.global [%0], [%1], 16, ignores; }" ::"r"(shared_address(target)),
+      "l"(source), "r"((uint32_t)exists)
+      : "memory");
 #else
   *(uint4*)target = exists ? *(const uint4*)source : make_uint4(0, 0, 0, 0);
 #endif
@@ -71,6 +94,19 @@ TECC_INLINE void round_to_tf32(uint32_t* four) {
 #pragma unroll
   for (int k = 0; k < 4; ++k)
     asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(four[k]) : "f"(__uint_as_float(four[k])));
+}
+
+/* The tensor core cuts a float to its 11 leading bits. This gives the rest, and the float again,
+ * for its products with another's rest. Both are zero for an infinity, which so meets only leading
+ * bits, and never a zero that the split made. Nothing rounds up, so the largest floats stay finite.
+ */
+TECC_INLINE void split_tf32(const uint32_t* four, uint32_t* finite, uint32_t* rest) {
+#pragma unroll
+  for (int k = 0; k < 4; ++k) {
+    finite[k] = fabsf(__uint_as_float(four[k])) < INFINITY ? four[k] : 0;
+    const float leading = __uint_as_float(finite[k] & 0xffffe000);
+    rest[k] = __float_as_uint(__uint_as_float(finite[k]) - leading);
+  }
 }
 #else
 /* So that one source serves sm_75 and the later GPUs alike. */

@@ -15,6 +15,9 @@
   TECC_INLINE T broadcast_##suffix(T a, T b) {                \
     return a == 1 ? b : a;                                    \
   }                                                           \
+  TECC_INLINE T xor_##suffix(T a, T b) {                      \
+    return a ^ b;                                             \
+  }                                                           \
   /* Of a dividend that is not negative. */                   \
   TECC_INLINE T div_##suffix(T a, T d) {                      \
     return (T)((U)a / (U)max_##suffix(d, 1));                 \

@@ -20,6 +20,7 @@ SETTINGS = [("cpu", "fp32", arch) for arch in architectures()] + [
         ("fp16", "sm_90"),
         ("bf16", "sm_90"),
         ("fp16", "sm_75"),
+        ("fp16", "sm_90a"),
     ]
 ]
 

@@ -58,6 +58,7 @@ class CompiledModel:
         assert done.returncode == 0, f"tecc-compile: status {done.returncode}\n{done.stderr}"
         self.messages = done.stdout
         self._read_report(report)
+        assert not any(kernel.get("wgmma_notices") for kernel in self.report["kernels"])
 
     @classmethod
     def load(cls, library, report):

@@ -42,6 +42,17 @@ TEST(Algebra, ProvesOnlyWhatAlwaysHolds) {
   EXPECT_EQ(min(size, kUnbounded), size);
 }
 
+TEST(Algebra, KeepsASwizzleInsideItsLine) {
+  const Index chunk = Index::variable("chunk", 8);
+  const Index row = Index::variable("row", 5);
+  const Index swizzled = bitwise_xor(chunk, row);
+  EXPECT_EQ(swizzled, bitwise_xor(row, chunk));
+  EXPECT_EQ(bitwise_xor(chunk, 0), chunk);
+  EXPECT_EQ(swizzled.upper_bound(), 7);
+  EXPECT_EQ(floordiv(swizzled, 8), Index(0));
+  EXPECT_EQ(substitute(swizzled, {{chunk, 6}, {row, 3}}), Index(5));
+}
+
 TEST(Algebra, BroadcastIsIdempotent) {
   const Index a = Index::symbol("a");
   const Index b = Index::symbol("b");

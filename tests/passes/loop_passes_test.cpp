@@ -82,17 +82,52 @@ TEST(Pipeline, PeelsAPrologueAndAdvancesItsStagesWithNoDivision) {
     for step<10> {
       @cp_async_wait(i64(1))
       barrier
-      if less(i64[step + 2], i64(10)) {
-        let filled<3> = cast:i64(%filling[0])
-        @cp_async(&%tile[filled * 32], &%x[step * 4 + 8], bool(1))
-      }
+      let filled<3> = cast:i64(%filling[0])
+      %filling[0] = cast:i32(select(equal(i64[filled], i64(2)), i64(0), i64[filled + 1]))
+      @cp_async(&%tile[filled * 32], &%x[step * 4 + 8], less(i64[step + 2], i64(10)))
       @cp_async_commit()
       let stage<3> = cast:i64(%reading[0])
+      %reading[0] = cast:i32(select(equal(i64[stage], i64(2)), i64(0), i64[stage + 1]))
       %y:f32[0] add= %tile[stage * 32 + 1]
-      %filling[0] = i32[stage]
-      %reading[0] = cast:i32(select(less(i64[stage + 1], i64(3)), i64[stage + 1], i64(0)))
     }
+    @cp_async_wait(i64(0))
     barrier)");
+}
+
+TEST(Pipeline, LoadsEachFragmentBeforeTheWorkOnTheLastOne) {
+  const std::string text = print_block(pipeline(parse_block(R"(
+    shared %tile:f32[32]
+    for step<10> stages 3 {
+      %tile[0, 4] = %x:f32<4>[step * 4, 4]
+      barrier
+      register %first:f32[1]
+      %first[0] = %tile[1]
+      %y:f32[0] add= %first[0]
+      register %second:f32[1]
+      %second[0] = %tile[2]
+      %y[1] add= %second[0]
+    })")));
+  size_t at = 0;
+  for (const char* part :
+       {"%first[0] = %tile[1]", "for step<10>", "@cp_async(", "%second[0] = %tile[stage * 32 + 2]",
+        "add= %first[0]", "barrier", "%first[0] = %tile[next * 32 + 1]", "add= %second[0]"}) {
+    at = text.find(part, at);
+    ASSERT_NE(at, std::string::npos) << part << " is out of place in\n" << text;
+  }
+}
+
+TEST(Pipeline, GivesEachCopyOneComparisonForItsRowAndItsTrip) {
+  const std::string text = print_block(pipeline(parse_block(R"(
+    shared %tile:f32[32]
+    let rows<9> = %count:i64[0]
+    for step<10> stages 2 {
+      unrolled row<8> {
+        @cp_async(&%tile[row * 4], &%x:f32[row * 40 + step * 4], less(i64[row], i64[rows]))
+      }
+      barrier
+      %y:f32[0] add= %tile[1]
+    })")));
+  EXPECT_THAT(text, testing::HasSubstr("select(less(i64[step + 1], i64(10)), i32[rows], i32(0))"));
 }
 
 TEST(Pipeline, GivesAShortLoopNoMoreCopiesThanTrips) {

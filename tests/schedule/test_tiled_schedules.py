@@ -64,7 +64,9 @@ def test_a_named_instruction(monkeypatch, tmp_path, instruction, precision):
 def test_an_instruction_cannot_lower_the_precision(compile_model, target, monkeypatch):
     monkeypatch.setenv("TILED_SCHEDULE", "configured")
     monkeypatch.setenv("TILED_INSTRUCTION", "mma.m16n8k16.f16")
-    with pytest.raises(Refused, match=r"no instruction 'mma.m16n8k16.f16' for fp32 .*are: fma.f32"):
+    with pytest.raises(
+        Refused, match=r"no instruction 'mma.m16n8k16.f16' for fp32 .*are: .*fma.f32"
+    ):
         compile_model(with_weights(MATMULS, w=WEIGHTS), "--plugin", PLUGIN, *one_arch(target))
 
 

@@ -31,7 +31,7 @@ Candidates list_candidates(const Graph& graph, const Lowering& lowering) {
   for_each_node(graph.main, [&](const Node& node) {
     std::vector<Pick> picks;
     for (const Choice& choice : list_choices(node, lowering.registry, target, lowering.fusion)) {
-      picks.push_back(pick_of(choice));
+      if (choice.plan.is_worth_timing) picks.push_back(pick_of(choice));
     }
     if (picks.size() > 1) by_key.emplace(tuning_key(node, target), picks);
   });

@@ -66,11 +66,12 @@ Matrices allocate_matrices(KernelBuilder& kernel, std::string name, DType type,
           dense_strides(padded)};
 }
 
-void launch_pointwise(KernelBuilder& kernel, const Domain& domain, std::vector<Output> outputs) {
+void launch_pointwise(KernelBuilder& kernel, const Target& target, const Domain& domain,
+                      std::vector<Output> outputs) {
   Sweeps sweeps{.outer = domain.at, .row_outputs = std::move(outputs)};
   std::erase(sweeps.outer, 0);
   kernel.next_launch();
-  lower_pointwise(kernel, simplify_domain(std::move(sweeps)));
+  lower_pointwise(kernel, simplify_domain(std::move(sweeps)), typical_multiprocessors(target));
   kernel.next_launch();
 }
 
@@ -120,7 +121,7 @@ class CallBuilder {
     multiply(a, b, {plain}, [&](const Indices& at, Expr value) {
       kernel_.store(plain.buffer, plain.address(at), value);
     });
-    launch_pointwise(kernel_, result_, epilogue_of(plain.element(result_.at)));
+    launch_pointwise(kernel_, target_, result_, epilogue_of(plain.element(result_.at)));
   }
 
  private:
@@ -147,7 +148,7 @@ class CallBuilder {
       if (auto in_place = as_matrices(stored->buffer, stored->indices[0], domain)) return *in_place;
     }
     Matrices copy = allocate_matrices(kernel_, name, operand_type(), domain.shape);
-    launch_pointwise(kernel_, domain, {{copy.buffer, copy.address(domain.at), element}});
+    launch_pointwise(kernel_, target_, domain, {{copy.buffer, copy.address(domain.at), element}});
     return copy;
   }
 
@@ -252,15 +253,24 @@ std::vector<KernelPlan> plan_cublas(const Node& node, const Target& target) {
   const MatmulForm form(node);
   if (!suits_tiles(node, form.sizes())) return {};
   const Instruction& instruction = instruction_for(node.result().dtype(), target);
-  const GemmTiling fallback = rank_tilings(form.sizes(), instruction, target).front();
   const bool is_packed = is_worth_packing(node.operands[1], form.sizes(), instruction);
-  KernelPlan plan{"or else " + fallback.describe()};
+  KernelPlan plan;
   plan.inputs[0].is_rounded = plan.inputs[1].is_rounded = instruction.operands != DType::kF32;
   if (is_packed) plan.inputs[1].packing = pack_columns(form, instruction.operands);
-  plan.build = [=, &node](KernelBuilder& kernel, Ports& ports) {
-    CallBuilder(kernel, ports, node, fallback, target).build(is_packed);
-  };
-  return {plan};
+
+  const Instruction* plain = counterpart(instruction, Instruction::Family::kFma, target);
+  auto fallbacks = list_tilings(instruction.is_3xtf32() ? *plain : instruction, target);
+  rank_tilings(fallbacks, sample_sizes(form.sizes()), target);
+  std::vector<KernelPlan> plans;
+  for (const GemmTiling& fallback : fallbacks) {
+    plan.config = "or else " + fallback.describe();
+    plan.is_worth_timing = plans.empty();
+    plan.build = [=, &node](KernelBuilder& kernel, Ports& ports) {
+      CallBuilder(kernel, ports, node, fallback, target).build(is_packed);
+    };
+    plans.push_back(plan);
+  }
+  return plans;
 }
 
 }  // namespace tecc::cuda

@@ -10,7 +10,8 @@ namespace {
 
 constexpr int64_t kWidestWindow = 32;
 constexpr int64_t kMostPixels = 4;
-constexpr int64_t kWantedThreads = 256 * kMultiprocessors;
+// Enough for the largest GPUs. Tuning files name what follows from it.
+constexpr int64_t kWantedThreads = 33 << 10;
 
 class Depthwise {
  public:

@@ -5,17 +5,17 @@
 
 #include "codegen/common/matrix_forms.h"
 #include "codegen/cuda/kernels/kernels.h"
+#include "codegen/cuda/kernels/matmul.h"
 #include "codegen/cuda/tiles/warp_mma.h"
 #include "ir/eval/evaluator.h"
 
 namespace tecc::cuda {
 namespace {
 
-constexpr int64_t kMostRows = 4;
 constexpr int64_t kLeastK = 32;
 constexpr int64_t kBlockThreads = 256;
-// Enough loads in flight to fill the memory bus.
-constexpr int64_t kWantedThreads = 1024 * kMultiprocessors;
+// Enough loads in flight to fill the widest memory bus. Tuning files name what follows from it.
+constexpr int64_t kWantedThreads = 132 << 10;
 constexpr int64_t kMostUnrolledSteps = 8;
 
 /// The threads that share a column.
@@ -27,13 +27,13 @@ int64_t choose_threads_per_column(const GemmSizes& sizes) {
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
 }
 
-void build_column(KernelBuilder& kernel, Ports& ports, const MatmulForm& form, Index batch,
-                  Index column, Index member) {
+void build_column(KernelBuilder& kernel, Ports& ports, const MatmulForm& form,
+                  const WeightReader& weight, Index batch, Index column, Index member) {
   const GemmSizes sizes = form.sizes();
   const int64_t per_column = member.extent().value();
   const int64_t steps = ceildiv(sizes.k, per_column * kLanes).value();
   std::vector<const Buffer*> totals;
-  for (int64_t row = 0; row < sizes.m.upper_bound(); ++row) {
+  for (int64_t row = 0; row < std::min(sizes.m.upper_bound(), kFewRows); ++row) {
     totals.push_back(kernel.allocate("total", DType::kF32, Scope::kRegister));
     kernel.store(totals.back(), 0, literal(DType::kF32, 0));
   }
@@ -50,7 +50,7 @@ void build_column(KernelBuilder& kernel, Ports& ports, const MatmulForm& form, I
         const Expr exists = less(k, sizes.k) && less(Index(row), sizes.m);
         const auto or_zero = [&](Expr x) { return if_then_else(exists, x, literal(x.type(), 0)); };
         kernel.multiply_add(totals[row], 0, or_zero(ports.in(0, form.a_indices(batch, row, k))),
-                            or_zero(ports.in(1, {batch, column, k})));
+                            or_zero(weight(ports, batch, k, column)));
       }
     });
   });
@@ -63,22 +63,20 @@ void build_column(KernelBuilder& kernel, Ports& ports, const MatmulForm& form, I
 
 }  // namespace
 
-std::vector<KernelPlan> plan_few_rows(const Node& node, const Target& target) {
-  const MatmulForm form(node);
-  const GemmSizes sizes = form.sizes();
+Expr has_few_rows(const Node& node) {
+  const GemmSizes sizes = MatmulForm(node).sizes();
   if (compute_type(node.result().dtype()) != DType::kF32 || !is_constant(node.operands[1]) ||
-      !sizes.batch.constant() || product(node.result().shape()) == 0 ||
-      sizes.m.upper_bound() > kMostRows || sizes.k.value() < kLeastK) {
-    return {};
+      !sizes.batch.constant() || product(node.result().shape()) == 0 || sizes.k.value() < kLeastK) {
+    return boolean(false);
   }
-  const int64_t per_column = choose_threads_per_column(sizes);
-  KernelPlan plan{cat(per_column, " threads per column")};
-  const Indices axes = make_variables({sizes.batch, sizes.n, round_up(sizes.k, kLanes)});
-  const Expr weight = operand_expr(0, DType::kF32, form.b_indices(axes[0], axes[2], axes[1]));
-  plan.inputs[1].packing = {instruction_for(node.result().dtype(), target).operands, axes,
-                            if_then_else(less(axes[2], sizes.k), weight, literal(DType::kF32, 0))};
-  plan.build = [=](KernelBuilder& kernel, Ports& ports) {
+  return less_equal(sizes.m, Index(kFewRows));
+}
+
+KernelBuild build_few_rows(const Node& node, const WeightReader& weight) {
+  return [form = MatmulForm(node), weight](KernelBuilder& kernel, Ports& ports) {
+    const GemmSizes sizes = form.sizes();
     const Index columns = sizes.batch * sizes.n;
+    const int64_t per_column = choose_threads_per_column(sizes);
     const int64_t together = kBlockThreads / per_column;
     kernel.loop("band", ceildiv(columns, together), LoopKind::kBlockX, [&](Index band) {
       kernel.loop("column_in_band", together, LoopKind::kThreadY, [&](Index column_in_band) {
@@ -87,12 +85,26 @@ std::vector<KernelPlan> plan_few_rows(const Node& node, const Target& target) {
           kernel.when(less(position, columns), [&] {
             const Indices at =
                 delinearize(kernel.let("column", position, columns), {sizes.batch, sizes.n});
-            build_column(kernel, ports, form, at[0], at[1], member);
+            build_column(kernel, ports, form, weight, at[0], at[1], member);
           });
         });
       });
     });
   };
+}
+
+std::vector<KernelPlan> plan_few_rows(const Node& node, const Target& target) {
+  if (has_few_rows(node) != boolean(true)) return {};
+  const MatmulForm form(node);
+  const GemmSizes sizes = form.sizes();
+  KernelPlan plan{cat(choose_threads_per_column(sizes), " threads per column")};
+  const Indices axes = make_variables({sizes.batch, sizes.n, round_up(sizes.k, kLanes)});
+  const Expr weight = operand_expr(0, DType::kF32, form.b_indices(axes[0], axes[2], axes[1]));
+  plan.inputs[1].packing = {instruction_for(node.result().dtype(), target).operands, axes,
+                            if_then_else(less(axes[2], sizes.k), weight, literal(DType::kF32, 0))};
+  plan.build = build_few_rows(node, [](Ports& ports, Index batch, Index k, Index column) {
+    return ports.in(1, {batch, column, k});
+  });
   return {plan};
 }
 

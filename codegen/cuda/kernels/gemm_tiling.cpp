@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
+#include <span>
 
 #include "codegen/cuda/accesses.h"
 #include "codegen/cuda/tiles/epilogue.h"
 #include "codegen/cuda/tiles/gemm.h"
-#include "ir/ops/ops.h"
 
 namespace tecc::cuda {
 namespace {
@@ -20,7 +21,7 @@ struct TileShape {
 };
 
 constexpr auto kShapes = std::to_array<TileShape>({
-    {128, 128, 64, 32},
+    {128, 128, 64, 64},
     {128, 64, 64, 32},
     {64, 128, 32, 64},
     {64, 64, 32, 32},
@@ -32,30 +33,32 @@ constexpr auto kShapes = std::to_array<TileShape>({
     {16, 64, 16, 16},
 });
 
+// For wgmma. A warp has a quarter of its warpgroup's rows.
+constexpr auto kWarpgroupShapes = std::to_array<TileShape>({
+    {128, 256, 16, 256},
+    {256, 128, 32, 128},
+    {128, 128, 16, 128},
+    {256, 64, 32, 64},
+    {128, 64, 16, 64},
+    {64, 128, 16, 128},
+    {64, 64, 16, 64},
+});
+
 constexpr int64_t kLineBytes = kChunksPerLine * kChunkBytes;
 constexpr int64_t kMostSplits = 8;
-constexpr size_t kVariedTilings = 3;
 // Small tiles finish a step sooner, so they need more stages to cover a load's latency.
 constexpr int64_t kSmallStageBytes = 12 << 10;
 
 // A rough multiprocessor, from data sheets rather than from measurements.
 constexpr double kBytesPerCycle = 32;
-constexpr double kTensorAccumulatorsPerCycle = 32;  // that advance by a line
-constexpr double kScalarMultiplyAddsPerCycle = 96;
 constexpr double kLatencyCycles = 1000;
 
-/// The main loop takes a line of K at a time.
-Index steps_of(const GemmTiling& tiling, const GemmSizes& sizes) {
-  return ceildiv(sizes.k, line_of(tiling.instruction->operands));
-}
-
-Index tiles_of(const GemmTiling& tiling, const GemmSizes& sizes) {
-  return ceildiv(sizes.m, tiling.block_m) * ceildiv(sizes.n, tiling.block_n);
-}
-
-Index splits_of(const GemmTiling& tiling, const GemmSizes& sizes) {
-  return count_splits(sizes.batch * tiles_of(tiling, sizes), steps_of(tiling, sizes),
-                      tiling.may_split ? kMostSplits : 1);
+/// How many accumulators a multiprocessor takes through a line of K in a cycle.
+double accumulators_per_cycle(const Instruction& instruction) {
+  constexpr double kScalarMultiplyAdds = 96;
+  if (instruction.family == Instruction::Family::kWgmma) return 56;
+  if (instruction.on_tensor_cores()) return instruction.is_3xtf32() ? 6 : 32;
+  return kScalarMultiplyAdds / static_cast<double>(line_of(instruction.operands));
 }
 
 void schedule_gemm(Schedule& schedule, const GemmTiling& tiling) {
@@ -72,44 +75,22 @@ void schedule_gemm(Schedule& schedule, const GemmTiling& tiling) {
   schedule.pack(1);
 }
 
-double estimate_cycles(const GemmTiling& tiling, const GemmSizes& sizes) {
+double estimate_cycles(const GemmTiling& tiling, const GemmSizes& sizes, int64_t multiprocessors) {
   const auto number = [](Index size) { return static_cast<double>(size.value()); };
   const double accumulators = number(tiling.block_m * tiling.block_n);
-  const double multiplying = tiling.instruction->on_tensor_cores()
-                                 ? accumulators / kTensorAccumulatorsPerCycle
-                                 : accumulators * number(line_of(tiling.instruction->operands)) /
-                                       kScalarMultiplyAddsPerCycle;
+  const double multiplying = accumulators / accumulators_per_cycle(*tiling.instruction);
   const double loading = number((tiling.block_m + tiling.block_n) * kLineBytes) / kBytesPerCycle;
   const double step = std::max(multiplying, loading) + std::min(multiplying, loading) / 4;
   const double moving_results = accumulators * sizeof(float) / kBytesPerCycle;
 
-  const double splits = number(splits_of(tiling, sizes));
-  const double blocks = number(sizes.batch) * number(tiles_of(tiling, sizes)) * splits;
-  const double waves = std::ceil(blocks / kMultiprocessors);
-  const double steps = std::ceil(number(steps_of(tiling, sizes)) / splits);
+  const double splits = number(tiling.splits(sizes, multiprocessors));
+  const double waves = std::ceil(number(tiling.tiles(sizes)) * splits / number(multiprocessors));
+  const double steps = std::ceil(number(tiling.steps(sizes)) / splits);
   const double joining = splits == 1 ? 0 : 2 * kLatencyCycles + (splits + 1) * moving_results;
-  return kLatencyCycles + waves * (steps * step + moving_results) + joining;
-}
-
-/// One tiling serves all values of the symbols, so small and large ones count alike.
-double score(const GemmTiling& tiling, const GemmSizes& sizes) {
-  double total = 0;
-  for (const int64_t symbols : {8, 32, 128}) {
-    const auto at = [&](Index size) { return value_near(size, symbols); };
-    total +=
-        std::log(estimate_cycles(tiling, {at(sizes.batch), at(sizes.m), at(sizes.n), at(sizes.k)}));
-  }
-  return total;
-}
-
-/// Fewer stages let more blocks share a multiprocessor, and a whole K saves joining the parts.
-std::vector<GemmTiling> variants_of(const GemmTiling& tiling, const GemmSizes& sizes) {
-  std::vector<GemmTiling> variants;
-  if (tiling.stages > 2 && steps_of(tiling, sizes).upper_bound() > 2) {
-    variants.emplace_back(tiling).stages = 2;
-  }
-  if (splits_of(tiling, sizes) != 1) variants.emplace_back(tiling).may_split = false;
-  return variants;
+  // Plain multiply-adds are exact on more numbers, so 3xTF32 must save more than a launch's
+  // latency.
+  const double starting = (tiling.instruction->is_3xtf32() ? 4 : 1) * kLatencyCycles;
+  return starting + waves * (steps * step + moving_results) + joining;
 }
 
 }  // namespace
@@ -119,24 +100,59 @@ std::string GemmTiling::describe() const {
              " stages", may_split ? "" : ", depth not split");
 }
 
-std::vector<GemmTiling> rank_tilings(const GemmSizes& sizes, const Instruction& instruction,
-                                     const Target& target) {
+Index GemmTiling::tiles(const GemmSizes& sizes) const {
+  return sizes.batch * ceildiv(sizes.m, block_m) * ceildiv(sizes.n, block_n);
+}
+
+Index GemmTiling::steps(const GemmSizes& sizes) const {
+  return ceildiv(sizes.k, line_of(instruction->operands));
+}
+
+Index GemmTiling::splits(const GemmSizes& sizes, Index multiprocessors) const {
+  return count_splits(tiles(sizes), steps(sizes), may_split ? kMostSplits : 1, multiprocessors);
+}
+
+std::vector<GemmTiling> list_tilings(const Instruction& instruction, const Target& target) {
+  const bool is_wgmma = instruction.family == Instruction::Family::kWgmma;
+  const auto shapes = is_wgmma ? std::span<const TileShape>(kWarpgroupShapes) : kShapes;
+  const bool needs_more_registers = instruction.is_3xtf32() || !instruction.on_tensor_cores();
   const int64_t limit = shared_bytes_limit(target);
-  std::multimap<double, GemmTiling> ranked;
-  for (const auto& [rows, columns, warp_rows, warp_columns] : kShapes) {
-    const int64_t stage_bytes = (rows + columns) * kLineBytes;
-    const int64_t stages =
-        std::min<int64_t>(stage_bytes <= kSmallStageBytes ? 4 : 3, limit / stage_bytes);
-    if (stages < 2 || epilogue_bytes(rows, columns) > limit) continue;
-    const GemmTiling tiling{&instruction, rows, columns, warp_rows, warp_columns, stages};
-    ranked.emplace(score(tiling, sizes), tiling);
-  }
   std::vector<GemmTiling> tilings;
-  for (const auto& [cycles, tiling] : ranked) tilings.push_back(tiling);
-  for (size_t k = 0; k < std::min(kVariedTilings, ranked.size()); ++k) {
-    tilings = concatenated(tilings, variants_of(tilings[k], sizes));
+  for (auto [rows, columns, warp_rows, warp_columns] : shapes) {
+    if (needs_more_registers && warp_rows * warp_columns > 64 * 32) warp_columns /= 2;
+    const int64_t stage_bytes = (rows + columns) * kLineBytes;
+    const int64_t wanted = is_wgmma || stage_bytes <= kSmallStageBytes ? 4 : 3;
+    const int64_t stages = std::min(wanted, limit / stage_bytes);
+    if (stages < 2 || epilogue_bytes(rows, columns) > limit) continue;
+    tilings.push_back({&instruction, rows, columns, warp_rows, warp_columns, stages});
   }
   return tilings;
+}
+
+std::vector<GemmSizes> sample_sizes(const GemmSizes& sizes) {
+  constexpr int64_t kLargestSymbol = 4096;
+  constexpr int64_t kEnoughResults = int64_t{1} << 24;
+  std::vector<GemmSizes> samples;
+  for (int64_t symbols = 1; symbols <= kLargestSymbol; symbols *= 2) {
+    const auto at = [&](Index size) { return std::max<int64_t>(value_near(size, symbols), 1); };
+    const GemmSizes sample{at(sizes.batch), at(sizes.m), at(sizes.n), at(sizes.k)};
+    if (samples.empty() || samples.back() != sample) samples.push_back(sample);
+    if ((sample.batch * sample.m * sample.n).value() >= kEnoughResults) break;
+  }
+  return samples;
+}
+
+void rank_tilings(std::vector<GemmTiling>& tilings, const std::vector<GemmSizes>& samples,
+                  const Target& target) {
+  std::multimap<double, GemmTiling> ranked;
+  for (const GemmTiling& tiling : tilings) {
+    double score = 0;
+    for (const GemmSizes& sample : samples) {
+      score += std::log(estimate_cycles(tiling, sample, typical_multiprocessors(target)));
+    }
+    ranked.emplace(score, tiling);
+  }
+  std::ranges::copy(std::views::values(ranked), tilings.begin());
 }
 
 KernelPlan plan_tiling(const GemmForm& form, const GemmTiling& tiling, const Target& target) {

@@ -17,12 +17,22 @@ struct GemmTiling {
 
   /// Tuning files hold this name.
   std::string describe() const;
+  Index tiles(const GemmSizes& sizes) const;
+  /// The main loop takes a line of K at a time.
+  Index steps(const GemmSizes& sizes) const;
+  Index splits(const GemmSizes& sizes, Index multiprocessors) const;
+  bool operator==(const GemmTiling&) const = default;
 };
 
-/// The tilings that the target can run, by rising estimate of their time. Then come variants of
-/// the best ones, which only a measurement can judge.
-std::vector<GemmTiling> rank_tilings(const GemmSizes& sizes, const Instruction& instruction,
-                                     const Target& target);
+/// Every tile shape that the target can run with `instruction`.
+std::vector<GemmTiling> list_tilings(const Instruction& instruction, const Target& target);
+
+/// The sizes at small and large values of their symbols, or just as they are if they have none.
+std::vector<GemmSizes> sample_sizes(const GemmSizes& sizes);
+
+/// Sorts by rising estimate of the time, in which each of the `samples` counts alike.
+void rank_tilings(std::vector<GemmTiling>& tilings, const std::vector<GemmSizes>& samples,
+                  const Target& target);
 
 KernelPlan plan_tiling(const GemmForm& form, const GemmTiling& tiling, const Target& target);
 

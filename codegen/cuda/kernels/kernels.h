@@ -6,8 +6,12 @@
 
 namespace tecc::cuda {
 
-void lower_pointwise(KernelBuilder& kernel, const Sweeps& sweeps);
-void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps);
+/// These shape their blocks for a GPU with so many `multiprocessors`.
+void lower_pointwise(KernelBuilder& kernel, const Sweeps& sweeps, int64_t multiprocessors);
+void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps, int64_t multiprocessors);
+
+/// The name of a configuration that has variants. Tuning files hold it.
+inline constexpr const char* kChosenInEachRun = "chosen in each run";
 
 std::vector<KernelPlan> plan_matmul(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_few_rows(const Node& node, const Target& target);

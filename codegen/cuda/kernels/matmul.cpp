@@ -1,8 +1,11 @@
 // Matmul and convolution as a schedule of the tiled GEMM.
 #include "codegen/cuda/kernels/matmul.h"
 
-#include "codegen/cuda/kernels/gemm_tiling.h"
+#include <numeric>
+
+#include "codegen/cuda/kernels/gemm_variants.h"
 #include "codegen/cuda/kernels/kernels.h"
+#include "codegen/cuda/tiles/instructions.h"
 #include "codegen/cuda/tiles/tile.h"
 #include "ir/eval/evaluator.h"
 
@@ -15,15 +18,6 @@ constexpr int64_t kLeastK = 8;
 constexpr int64_t kTinyMatrix = 32;
 // So wide a matrix is likely an embedding table, which other kernels read too.
 constexpr int64_t kColumnsOfTable = 16384;
-
-std::vector<KernelPlan> plan_tilings(const GemmForm& form, const Instruction& instruction,
-                                     const Target& target) {
-  std::vector<KernelPlan> plans;
-  for (const GemmTiling& tiling : rank_tilings(form.sizes, instruction, target)) {
-    plans.push_back(plan_tiling(form, tiling, target));
-  }
-  return plans;
-}
 
 Expr or_zero(const Element& element) {
   return if_then_else(element.exists, element.value, literal(DType::kF32, 0));
@@ -38,6 +32,21 @@ bool is_readable_table(Value b, const Instruction& instruction) {
   const std::vector<Factor> contiguous{{b.dim(-2), 1}};
   return view_of(*b.producer()).dims[b.rank() - 2] == contiguous &&
          is_multiple(b.dim(-2), chunk_of(b.dtype()));
+}
+
+/// Lets runs with a few rows read the GEMM's own weights with the kernel for those.
+void add_few_rows(KernelPlan& plan, const Node& node) {
+  const Expr has_few = has_few_rows(node);
+  if (has_few == boolean(false) || has_few == boolean(true)) return;
+  const auto weight = [form = MatmulForm(node), packing = plan.inputs[1].packing](
+                          Ports& ports, Index batch, Index k, Index column) {
+    if (!packing) return ports.in(1, form.b_indices(batch, k, column));
+    const Index line = packing->axes.back().extent();
+    const Indices at{floordiv(k, line), column, mod(k, line)};
+    return ports.in(1, packing->axes.size() == at.size() ? at : concatenated({batch}, at));
+  };
+  plan.config = kChosenInEachRun;
+  plan.build = dispatch({{has_few, build_few_rows(node, weight)}, {boolean(true), plan.build}});
 }
 
 /// A convolution whose K has each tap's channels padded to whole chunks.
@@ -66,10 +75,11 @@ class PaddedConv {
         may_rearrange_ && !can_copy(ports) ? rearrange(kernel, ports) : nullptr;
     operands.a = [this, &ports, rearranged](Index group, Index row, Index k) {
       const Indices at = form_.input_indices(group, row, tap_of(k), channel_of(k));
-      if (rearranged == nullptr) return or_zero({form_.is_inside(at), ports.in(0, at)});
+      const Expr exists = is_inside(row, tap_of(k));
+      if (rearranged == nullptr) return or_zero({exists, ports.in(0, at)});
       const Index pixel = linearize(concatenated({at[0]}, trimmed(at, 2)), pixel_shape());
       const Index address = (pixel * form_.geometry().groups + group) * channels_ + channel_of(k);
-      return or_zero({form_.is_inside(at), cast(DType::kF32, load(rearranged, address))});
+      return or_zero({exists, cast(DType::kF32, load(rearranged, address))});
     };
     operands.store = [this, &ports](Index group, Index row, Index column, Expr value) {
       ports.out(form_.result_indices(group, row, column), value);
@@ -81,6 +91,30 @@ class PaddedConv {
   Indices tap_of(Index k) const { return delinearize(floordiv(k, channels_), form_.window()); }
   Expr is_channel(Index channel) const {
     return channels_ == form_.channels() ? boolean(true) : less(channel, form_.channels());
+  }
+
+  /// Whether a row's tap lies in the input. A mask with a bit for each position along each axis of
+  /// the window is worked out before the main loop, which then needs one instruction for a copy.
+  Expr is_inside(Index row, const Indices& tap) const {
+    const Shape& window = form_.window();
+    const Expr plainly = form_.is_inside(form_.input_indices(0, row, tap, 0));
+    const Index positions = std::accumulate(window.begin(), window.end(), Index(0));
+    if (plainly == boolean(true) || !product(window).constant() || positions.value() > 32) {
+      return plainly;
+    }
+    const auto word = [](int64_t bits) { return integer_literal(DType::kU32, bits); };
+    Expr outside = word(0);
+    Expr wanted = word(0);
+    int64_t bit = 1;
+    for (size_t axis = 0; axis < window.size(); ++axis) {
+      wanted = bitwise_or(wanted, shift_left(word(bit), cast(DType::kU32, tap[axis])));
+      for (int64_t position = 0; position < window[axis].value(); ++position, bit *= 2) {
+        const Index at = form_.input_indices(0, row, Indices(tap.size(), position), 0)[axis + 2];
+        const Expr fits = less_equal(Index(0), at) && less(at, pixel_shape()[axis + 1]);
+        outside = bitwise_or(outside, select(fits, word(0), word(bit)));
+      }
+    }
+    return equal(bitwise_and(outside, wanted), word(0));
   }
 
   Shape pixel_shape() const {
@@ -145,7 +179,9 @@ std::vector<KernelPlan> plan_matmul(const Node& node, const Target& target) {
   if (!suits_tiles(node, sizes)) return {};
   const Instruction& instruction = instruction_for(node.result().dtype(), target);
   const bool is_packed = is_worth_packing(node.operands[1], sizes, instruction);
-  return plan_tilings(matmul_as_gemm(node, is_packed), instruction, target);
+  std::vector<KernelPlan> plans = plan_variants(matmul_as_gemm(node, is_packed), target);
+  add_few_rows(plans[0], node);
+  return plans;
 }
 
 std::vector<KernelPlan> plan_conv(const Node& node, const Target& target) {
@@ -158,7 +194,7 @@ std::vector<KernelPlan> plan_conv(const Node& node, const Target& target) {
                       .is_b_packable = is_constant(node.operands[1]),
                       .b = std::bind_front(&PaddedConv::weight, conv),
                       .connect = std::bind_front(&PaddedConv::connect, conv)};
-  std::vector<KernelPlan> plans = plan_tilings(form, instruction, target);
+  std::vector<KernelPlan> plans = plan_variants(form, target);
   for (KernelPlan& plan : plans) plan.result_order = channels_last(node.result().rank());
   return plans;
 }

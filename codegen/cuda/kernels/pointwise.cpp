@@ -133,7 +133,7 @@ std::optional<Gather> gather_of(Expr element, const Indices& variables) {
   return gather.size > 0 ? std::optional(gather) : std::nullopt;
 }
 
-std::optional<Gather> find_gather(const Sweeps& sweeps) {
+std::optional<Gather> find_gather(const Sweeps& sweeps, int64_t multiprocessors) {
   Indices from_data;
   Exprs loads;
   for (const Output& output : sweeps.row_outputs) {
@@ -156,7 +156,7 @@ std::optional<Gather> find_gather(const Sweeps& sweeps) {
   const int64_t points = typical_value(product(extents_of(found->points)));
   const bool pays = bytes <= kMostPlaneBytes && points >= kPlaneThreads &&
                     bytes <= points * std::ssize(found->loads) * kMostBytesPerGather &&
-                    typical_value(product(extents_of(found->planes))) >= kMultiprocessors / 2;
+                    typical_value(product(extents_of(found->planes))) >= multiprocessors / 2;
   return pays ? found : std::nullopt;
 }
 
@@ -198,11 +198,12 @@ void lower_gather(KernelBuilder& kernel, const Sweeps& sweeps, const Gather& gat
 
 }  // namespace
 
-void lower_pointwise(KernelBuilder& kernel, const Sweeps& sweeps) {
+void lower_pointwise(KernelBuilder& kernel, const Sweeps& sweeps, int64_t multiprocessors) {
   if (const auto transposition = find_transposition(sweeps)) {
     return lower_transposition(kernel, sweeps, *transposition);
   }
-  if (const auto gather = find_gather(sweeps)) return lower_gather(kernel, sweeps, *gather);
+  if (const auto gather = find_gather(sweeps, multiprocessors))
+    return lower_gather(kernel, sweeps, *gather);
   const Runs runs = runs_along_memory(sweeps, sweeps.outer);
   kernel.loop("run", runs.count(), LoopKind::kParallel, [&](Index run) {
     runs.for_each_point(kernel, run,

@@ -21,7 +21,7 @@ constexpr int64_t kWeightRegisters = 64;  // of a thread
 // The weights that do not fit in registers are read in each step, from L1.
 constexpr int64_t kMostCachedBytes = 160 << 10;
 constexpr int64_t kStepThreads = 128;
-constexpr int64_t kWantedThreads = 512 * kMultiprocessors;
+constexpr int64_t kWantedThreads = 512;  // on each multiprocessor
 constexpr int64_t kMostRows = 8;
 constexpr int64_t kMostStagedFloats = 12 << 10;
 constexpr int64_t kMostUnrolledSlices = 8;
@@ -41,7 +41,8 @@ struct Tiling {
   int64_t slice() const { return members * kLanes; }
 };
 
-std::optional<Tiling> choose_tiling(const Recurrence& layer, DType weight_type) {
+std::optional<Tiling> choose_tiling(const Recurrence& layer, DType weight_type,
+                                    const Target& target) {
   const int64_t hidden = layer.hidden().value();
   const int64_t most_members = std::min(ceildiv(hidden, kLanes).value(), kWarpSize);
   if (hidden <= kMostPersistentThreads) {
@@ -61,7 +62,8 @@ std::optional<Tiling> choose_tiling(const Recurrence& layer, DType weight_type) 
       power_of_two_within(batch * 2 - 1, 1, std::min({kMostRows, staged_rows, most_members}));
   // A batch that is not known may well be small.
   const int64_t bands = ceildiv(layer.batch().constant().value_or(1), rows).value();
-  const int64_t wanted = kWantedThreads / (layer.directions() * hidden * bands);
+  const int64_t wanted =
+      kWantedThreads * typical_multiprocessors(target) / (layer.directions() * hidden * bands);
   const int64_t members = power_of_two_within(wanted, rows, most_members);
   return Tiling{false, rows, kStepThreads / members, members};
 }
@@ -435,7 +437,7 @@ std::vector<KernelPlan> plan_recurrent(const Node& node, const Target& target) {
   }
   const bool packs = is_constant(layer.weights);
   const DType weight_type = packs ? instruction_for(DType::kF32, target).operands : DType::kF32;
-  const std::optional<Tiling> chosen = choose_tiling(layer, weight_type);
+  const std::optional<Tiling> chosen = choose_tiling(layer, weight_type, target);
   if (!chosen) return {};
   const Tiling tiling = *chosen;
 

@@ -34,26 +34,26 @@ struct RowThreads {
   LoopKind across_rows;
 };
 
-RowThreads threads_along_memory(const Sweeps& sweeps, Index rows) {
+RowThreads threads_along_memory(const Sweeps& sweeps, Index rows, int64_t multiprocessors) {
   const Runs runs = runs_along_memory(sweeps, sweeps.inner);
   const int64_t length = typical_value(runs.count());
   // Few rows get more threads each, to have more loads in flight.
-  const int64_t steps = typical_value(rows) < 4 * kMultiprocessors ? 2 : kUsualSteps;
+  const int64_t steps = typical_value(rows) < 4 * multiprocessors ? 2 : kUsualSteps;
   const int64_t least = runs.count().constant() ? std::min(length, kWarpSize) : kWarpSize;
   const int64_t threads = power_of_two_near((length + steps - 1) / steps, least, kMostThreads);
   const int64_t together = std::max<int64_t>(kBlockThreads / threads, 1);
   return {runs, threads, together, LoopKind::kThreadX, LoopKind::kThreadY};
 }
 
-RowThreads threads_across_memory(const Sweeps& sweeps, Index rows) {
+RowThreads threads_across_memory(const Sweeps& sweeps, Index rows, int64_t multiprocessors) {
   int64_t rows_per_sector = 1;
   for (const Access& access : accesses_of(sweeps)) {
     rows_per_sector = std::max(rows_per_sector, kSectorBytes / byte_size(access.buffer->type));
   }
   const Runs runs{sweeps.inner};
   const int64_t together =
-      power_of_two_near(typical_value(rows) / (2 * kMultiprocessors), rows_per_sector, kWarpSize);
-  const bool rows_fill_gpu = typical_value(rows) >= kMostThreads * kMultiprocessors;
+      power_of_two_near(typical_value(rows) / (2 * multiprocessors), rows_per_sector, kWarpSize);
+  const bool rows_fill_gpu = typical_value(rows) >= kMostThreads * multiprocessors;
   const int64_t wanted = rows_fill_gpu ? typical_value(ceildiv(runs.count(), kMostHeldElements))
                                        : typical_value(runs.count()) / kUsualSteps;
   const int64_t threads = power_of_two_near(wanted, 1, kMostThreads / together);
@@ -192,15 +192,16 @@ void lower_long_rows(KernelBuilder& kernel, const Sweeps& sweeps, const RowThrea
 
 }  // namespace
 
-void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps) {
+void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps, int64_t multiprocessors) {
   const Index rows = product(extents_of(sweeps.outer));
-  const RowThreads mapping = sweeps.rows_are_contiguous ? threads_along_memory(sweeps, rows)
-                                                        : threads_across_memory(sweeps, rows);
+  const RowThreads mapping = sweeps.rows_are_contiguous
+                                 ? threads_along_memory(sweeps, rows, multiprocessors)
+                                 : threads_across_memory(sweeps, rows, multiprocessors);
   const int64_t blocks = std::max<int64_t>(typical_value(ceildiv(rows, mapping.rows_per_block)), 1);
   const int64_t parts =
-      std::min({2 * kMultiprocessors / blocks, mapping.threads_per_row,
+      std::min({2 * multiprocessors / blocks, mapping.threads_per_row,
                 typical_value(mapping.runs.count()) * mapping.rows_per_block / kRunsPerPart});
-  if (parts >= kLeastParts && blocks < kMultiprocessors / kLeastParts) {
+  if (parts >= kLeastParts && blocks < multiprocessors / kLeastParts) {
     if (!sweeps.rows_are_contiguous) return lower_long_rows(kernel, sweeps, mapping, parts);
     // Smaller blocks reach more multiprocessors, and combine their totals sooner.
     RowThreads finer = mapping;

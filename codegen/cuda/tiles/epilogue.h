@@ -4,13 +4,6 @@
 
 namespace tecc::cuda {
 
-/// One axis of a block's tile of the result.
-struct Span {
-  Index first;
-  int64_t length;
-  Index limit;  // the size of the whole result, which the tile may reach past
-};
-
 /// The shared memory that `write_results` needs at most.
 int64_t epilogue_bytes(int64_t rows, int64_t columns);
 

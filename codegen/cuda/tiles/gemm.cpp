@@ -2,14 +2,17 @@
 
 #include <algorithm>
 
-#include "codegen/cuda/intrinsics.h"
 #include "codegen/cuda/tiles/epilogue.h"
+#include "codegen/cuda/tiles/operand_copies.h"
+#include "codegen/cuda/tiles/split_k.h"
+#include "codegen/cuda/tiles/warpgroup_mma.h"
 #include "ir/loop/program.h"
 
 namespace tecc::cuda {
 namespace {
 
 constexpr int64_t kLeastStepsPerSplit = 4;
+constexpr int64_t kShortLoop = 4;  // in steps
 // Half of a thread's registers.
 constexpr int64_t kMostAccumulators = 128;
 
@@ -28,8 +31,11 @@ struct Blocking {
   Index column_blocks() const { return ceildiv(sizes.n, block_n); }
   Index tiles() const { return sizes.batch * row_blocks() * column_blocks(); }
   Index steps() const { return ceildiv(sizes.k, warp_tile.k); }
-  Index splits() const { return count_splits(tiles(), steps(), most_splits); }
+  Index splits() const {
+    return count_splits(tiles(), steps(), most_splits, gpu_multiprocessors());
+  }
   int64_t threads() const { return kWarpSize * (block_m / warp_tile.m) * (block_n / warp_tile.n); }
+  bool is_wgmma() const { return instruction->family == Instruction::Family::kWgmma; }
 };
 
 /// To the nearest, with ties away from zero, as the GPU does it.
@@ -39,119 +45,125 @@ Expr round_to_tf32(Expr value) {
   return select(equal(value, value), bitcast(DType::kF32, cut), value);
 }
 
-/// Takes the condition out of a padded read, since a copy can write the zeros itself.
-Element within(Expr value, Expr is_inside) {
-  if (value->kind != ExprKind::kIf || value->operands[2] != literal(value.type(), 0)) {
-    return {is_inside, value};
-  }
-  return within(value->operands[1], is_inside && value->operands[0]);
-}
+/// The operands as the block reads them.
+struct Sources {
+  std::optional<Operand> a_copy;
+  std::optional<Operand> b_copy;
+};
 
 class BlockBuilder {
  public:
-  BlockBuilder(KernelBuilder& kernel, const Blocking& blocking, const GemmBlock& block)
+  BlockBuilder(KernelBuilder& kernel, const Blocking& blocking, const GemmBlock& block,
+               const Sources& sources)
       : kernel_(kernel),
         blocking_(blocking),
         sizes_(blocking.sizes),
         block_(block),
+        sources_(sources),
         threads_{block.thread} {
     const Index row_block = kernel.let("tile_row", block.row_block, blocking.row_blocks());
     const Index column_block =
         kernel.let("tile_column", block.column_block, blocking.column_blocks());
     rows_ = {row_block * blocking.block_m, blocking.block_m, sizes_.m};
     columns_ = {column_block * blocking.block_n, blocking.block_n, sizes_.n};
-    const auto [m, n, k] = blocking.warp_tile;
-    const int64_t warps_across = blocking.block_n / n;
-    c_ = Accumulators::allocate(kernel, "c", m, n, floordiv(threads_.warp(), warps_across) * m,
-                                mod(threads_.warp(), warps_across) * n, threads_.lane());
+    row_count_ = count_within(kernel, rows_);
+    column_count_ = count_within(kernel, columns_);
   }
 
   void build() {
-    multiply();
-    kernel_.when(join_splits(),
+    if (blocking_.is_wgmma()) {
+      multiply_in_warpgroups();
+    } else {
+      multiply_in_warps();
+    }
+    kernel_.when(add_up_splits(),
                  [&] { write_results(kernel_, threads_, c_, rows_, columns_, block_.store); });
   }
 
  private:
-  Expr is_row(Index own_row) const { return less(rows_.first + own_row, sizes_.m); }
+  int64_t k_count() const { return std::min(blocking_.warp_tile.k, sizes_.k.upper_bound()); }
 
-  void multiply() {
+  void multiply_in_warps() {
+    const auto [m, n, k] = blocking_.warp_tile;
+    const int64_t warps_across = blocking_.block_n / n;
+    const Accumulators layout{.rows = m,
+                              .first_row = floordiv(threads_.warp(), warps_across) * m,
+                              .first_column = mod(threads_.warp(), warps_across) * n,
+                              .lane = threads_.lane()};
+    c_ = layout.allocate(kernel_, "c", n);
+    main_loop([&](const Tile& a, const Tile& b) {
+      multiply_tiles(kernel_, *blocking_.instruction, c_, a, b, k_count(),
+                     block_.packed_b != nullptr);
+    });
+  }
+
+  /// A step's wgmma runs on into the next, if a stage can be spared and it reads no registers.
+  void multiply_in_warpgroups() {
+    const Warpgroup group(kernel_, *blocking_.instruction, threads_, 4 * blocking_.warp_tile.m);
+    const bool overlaps = blocking_.stages > 3 && !blocking_.instruction->is_tf32();
+    c_ = group.layout().allocate(kernel_, "c", blocking_.block_n);
+    group.pin(c_.buffer);
+    main_loop([&](const Tile& a, const Tile& b) {
+      group.start_tiles(c_, a, b, k_count());
+      group.wait(overlaps ? 1 : 0);
+    });
+    group.pin(c_.buffer);
+  }
+
+  void main_loop(const std::function<void(const Tile&, const Tile&)>& multiply) {
     const int64_t step_k = blocking_.warp_tile.k;
     const Index all_steps = blocking_.steps();
-    const Index splits = blocking_.splits();
-    const Index share = ceildiv(all_steps, splits);
-    const Index first = block_.split * share;
-    const Index steps = share * splits == all_steps ? share : max(min(share, all_steps - first), 0);
+    const Index first = split().first_of(all_steps);
+    const Index steps = split().share_of(all_steps);
     const Tile a = Tile::allocate(kernel_, "a_tiles", blocking_.type(), blocking_.block_m, step_k);
     const Tile b = Tile::allocate(kernel_, "b_tiles", blocking_.type(), blocking_.block_n, step_k);
     const auto fill = [&](Index step) {
       fill_tiles(a, b, kernel_.let("k_tile", first + step, all_steps));
     };
-    const auto use = [&](Index /*step*/) {
-      kernel_.when(is_row(c_.first_row), [&] {
-        multiply_tiles(kernel_, *blocking_.instruction, c_, a, b,
-                       std::min(step_k, sizes_.k.upper_bound()), block_.packed_b != nullptr);
-      });
-    };
-    kernel_.pipelined_loop("step", steps, blocking_.stages, fill, use);
+    kernel_.pipelined_loop("step", steps, blocking_.stages, fill, [&](Index) { multiply(a, b); });
   }
 
   void fill_tiles(const Tile& a, const Tile& b, Index k_tile) {
-    fill_tile(kernel_, threads_, a, [&](Index own_row, Index own_k) {
-      const Index row = rows_.first + own_row;
-      const Index k = k_tile * a.length + own_k;
-      return within(block_.a(row, k), less(row, sizes_.m) && less(k, sizes_.k));
-    });
-    fill_tile(kernel_, threads_, b, [&](Index own_column, Index own_k) -> Element {
-      const Index column = columns_.first + own_column;
-      if (block_.packed_b) return {boolean(true), block_.packed_b({k_tile, column, own_k})};
-      const Index k = k_tile * b.length + own_k;
-      return within(block_.b(k, column), less(column, sizes_.n) && less(k, sizes_.k));
+    const auto fill = [&](const Tile& tile, const Operand& operand, Index first, Index count) {
+      fill_tile(kernel_, threads_, tile, [&](Index own_row, Index own_k) {
+        const Index k = k_tile * tile.length + own_k;
+        return within(operand.element(block_.batch, first + own_row, k),
+                      less(own_row, count) && less(k, operand.shape[2]));
+      });
+    };
+    const Operand plain_a{{1, sizes_.m, sizes_.k},
+                          [&](Index, Index row, Index k) { return block_.a(row, k); }};
+    const Operand plain_b{{1, sizes_.n, sizes_.k},
+                          [&](Index, Index column, Index k) { return block_.b(k, column); }};
+    fill(a, sources_.a_copy.value_or(plain_a), rows_.first, row_count_);
+    if (!block_.packed_b) {
+      return fill(b, sources_.b_copy.value_or(plain_b), columns_.first, column_count_);
+    }
+    fill_tile(kernel_, threads_, b, [&](Index own_column, Index own_k) {
+      return Element{less(own_column, column_count_),
+                     block_.packed_b({k_tile, columns_.first + own_column, own_k})};
     });
   }
 
-  /// Each split writes its accumulators out, and the last to arrive adds them up in a fixed order.
+  Split split() const {
+    const Index tile = linearize({block_.batch, block_.row_block, block_.column_block},
+                                 {sizes_.batch, blocking_.row_blocks(), blocking_.column_blocks()});
+    const Index blocks = blocking_.tiles() * blocking_.splits();
+    return {tile, blocking_.splits(), block_.split,
+            std::min(gpu_multiprocessors().upper_bound(), blocks.upper_bound())};
+  }
+
   /// Gives whether this block holds the whole sums.
-  Expr join_splits() {
-    const Index splits = blocking_.splits();
-    if (splits == 1) return boolean(true);
-    const int64_t blocks = std::min(kMultiprocessors, (blocking_.tiles() * splits).upper_bound());
-    const Buffer* parts = kernel_.allocate("partial_sums", DType::kF32, Scope::kGlobal,
-                                           blocks * blocking_.block_m * blocking_.block_n);
-    const Buffer* is_last = kernel_.allocate("is_last", DType::kBool, Scope::kRegister);
-    kernel_.store(is_last, 0, boolean(true));
-    kernel_.when(less(Index(1), splits), [&] {
-      const Index number =
-          linearize({block_.batch, block_.row_block, block_.column_block},
-                    {sizes_.batch, blocking_.row_blocks(), blocking_.column_blocks()});
-      const Index tile = kernel_.let("split_tile", number, blocks);
-      for_each_part(tile * splits + block_.split, [&](Index own, Index place) {
-        kernel_.store(parts, place, load(c_.buffer, own));
-        kernel_.store(c_.buffer, own, literal(DType::kF32, 0));
-      });
-      kernel_.call(intrinsics::arrive,
-                   {address_of(arrival_counters(), tile), splits, address_of(is_last)});
-      kernel_.when(load(is_last), [&] {
-        kernel_.loop("part", splits, [&](Index part) {
-          for_each_part(tile * splits + part, [&](Index own, Index place) {
-            kernel_.accumulate(c_.buffer, own, Fn::kAdd, load(parts, place));
-          });
-        });
-      });
-    });
-    return load(is_last);
-  }
-
-  /// Gives each of the thread's accumulators, with its place among the partial sums of `block`. A
-  /// vector is one fragment's, and is left out if its rows are past the last, as most may be.
-  void for_each_part(Index block, const std::function<void(Index, Index)>& body) {
-    const int64_t vectors = c_.buffer->size.value() / kLanes;
-    unrolled(kernel_, "vector", vectors, [&](Index vector) {
-      const Index place = (block * vectors + vector) * threads_.size() + threads_.thread;
-      const Index upper_row = c_.row(2 * floordiv(vector, c_.columns / 8));
-      kernel_.when(is_row(upper_row), [&] {
-        kernel_.loop("lane", kLanes, LoopKind::kVector,
-                     [&](Index lane) { body(vector * kLanes + lane, place * kLanes + lane); });
+  Expr add_up_splits() {
+    if (blocking_.splits() == 1) return boolean(true);
+    const PartialSums parts(kernel_, threads_, split(), c_, row_count_);
+    const auto write = [&] {
+      parts.write();
+      c_.clear(kernel_);
+    };
+    return join_splits(kernel_, split(), write, [&](Index part) {
+      parts.read(part, [&](Index i, Index j, Expr value) {
+        kernel_.accumulate(c_.buffer, c_.index(i, j), Fn::kAdd, value);
       });
     });
   }
@@ -160,9 +172,12 @@ class BlockBuilder {
   const Blocking& blocking_;
   const GemmSizes& sizes_;
   const GemmBlock& block_;
+  const Sources& sources_;
   ThreadBlock threads_;
   Span rows_{};
   Span columns_{};
+  Index row_count_;
+  Index column_count_;
   Accumulators c_{};
 };
 
@@ -174,26 +189,83 @@ class CudaTileCode : public TileCode {
   int64_t threads() const override { return blocking_.threads(); }
   Index splits() const override { return blocking_.splits(); }
 
-  /// Each step of a block copies one contiguous piece, rounded and padded.
+  /// Each step of a block copies one contiguous piece, rounded and padded. It is the same for
+  /// every tile, so that all variants share it.
   Packing pack(const MatrixElement& b) const override {
     const GemmSizes& sizes = blocking_.sizes;
     const int64_t step_k = blocking_.warp_tile.k;
-    const Indices axes =
-        make_variables({blocking_.steps(), round_up(sizes.n, blocking_.block_n), step_k});
+    const Indices axes = make_variables({blocking_.steps(), sizes.n, step_k});
     const Index k = axes[0] * step_k + axes[2];
-    const Expr element = if_then_else(less(k, sizes.k) && less(axes[1], sizes.n), b(k, axes[1]),
-                                      literal(DType::kF32, 0));
+    const Expr element = if_then_else(less(k, sizes.k), b(k, axes[1]), literal(DType::kF32, 0));
     return {blocking_.type(), axes,
             blocking_.instruction->is_tf32() ? round_to_tf32(element) : element};
   }
 
   KernelBuilder::Body prepare(KernelBuilder& kernel, const GemmBlock& block) const override {
-    return [this, &kernel, block] { BlockBuilder(kernel, blocking_, block).build(); };
+    return [this, &kernel, block, sources = copy_operands(kernel, block)] {
+      BlockBuilder(kernel, blocking_, block, sources).build();
+    };
   }
 
  private:
+  /// Loads through registers stall the main loop, so a launch that copies an operand first pays
+  /// where that loop is long and several blocks read each element.
+  Sources copy_operands(KernelBuilder& kernel, const GemmBlock& block) const {
+    const auto [batch, m, n, k] = blocking_.sizes;
+    Sources sources;
+    if (!kernel.is_between_launches() || always_at_most(blocking_.steps(), kShortLoop)) {
+      return sources;
+    }
+    if (blocking_.column_blocks() != 1) {
+      sources.a_copy = copy_into_chunks(kernel, {{batch, m, k}, block.any_a}, blocking_.type());
+    }
+    if (!block.packed_b && blocking_.row_blocks() != 1) {
+      const auto transposed = [&](Index matrix, Index column, Index term) {
+        return block.any_b(matrix, term, column);
+      };
+      sources.b_copy = copy_into_chunks(kernel, {{batch, n, k}, transposed}, blocking_.type());
+    }
+    return sources;
+  }
+
   Blocking blocking_;
 };
+
+int64_t count_accumulators(const Instruction& instruction, const Stage::Tile& warp_tile) {
+  return warp_tile.m * warp_tile.n / kWarpSize * (instruction.is_3xtf32() ? 2 : 1);
+}
+
+/// wgmma needs a tf32 b that is rounded already.
+bool suits_wgmma(const BlockedGemm& gemm, const Instruction& instruction) {
+  const int64_t rows = gemm.block_m.value();
+  return (rows == kWgmmaRows || rows == 2 * kWgmmaRows || rows == 4 * kWgmmaRows) &&
+         is_wgmma_width(gemm.block_n) &&
+         rows * gemm.block_n <= 2 * kWarpgroupSize * kMostAccumulators &&
+         (gemm.is_b_packed || !instruction.is_tf32());
+}
+
+/// The one that the schedule names, or else the fastest that its tiles allow.
+const Instruction& choose_for(const BlockedGemm& gemm, const Target& target) {
+  using enum Instruction::Family;
+  const Instruction& first = instruction_for(gemm.stored_type, target, gemm.instruction);
+  if (first.family == kWgmma && !suits_wgmma(gemm, first)) {
+    refuse(first.name, " needs a block of 64, 128 or 256 rows and columns, with at most 32,768 ",
+           "elements, and for tf32 a packed operand");
+  }
+  if (!gemm.instruction.empty()) return first;
+  const Instruction* wgmma = counterpart(first, kWgmma, target);
+  if (wgmma != nullptr && suits_wgmma(gemm, *wgmma)) return *wgmma;
+  const bool is_too_large =
+      first.is_3xtf32() && count_accumulators(first, gemm.tile) > kMostAccumulators;
+  return is_too_large ? *counterpart(first, kFma, target) : first;
+}
+
+/// With wgmma, at most two warpgroups share out the rows, whatever the schedule's tile.
+Stage::Tile warp_tile_for(const BlockedGemm& gemm, const Instruction& instruction) {
+  const int64_t k = round_up(gemm.tile.k, line_of(instruction.operands)).value();
+  if (instruction.family != Instruction::Family::kWgmma) return {gemm.tile.m, gemm.tile.n, k};
+  return {std::max(gemm.block_m.value() / 2, kWgmmaRows) / 4, gemm.block_n, k};
+}
 
 void check(const Blocking& blocking, const Target& target) {
   const auto [m, n, k] = blocking.warp_tile;
@@ -201,8 +273,9 @@ void check(const Blocking& blocking, const Target& target) {
     refuse("a warp's tile of ", m, "x", n, " must be in multiples of 16, and divide the block's ",
            blocking.block_m, "x", blocking.block_n);
   }
-  if (m * n / kWarpSize > kMostAccumulators || blocking.threads() > kMostThreads) {
-    refuse("it takes ", blocking.threads(), " threads of ", m * n / kWarpSize,
+  const int64_t accumulators = count_accumulators(*blocking.instruction, blocking.warp_tile);
+  if (accumulators > kMostAccumulators || blocking.threads() > kMostThreads) {
+    refuse("it takes ", blocking.threads(), " threads of ", accumulators,
            " accumulators; the most are ", kMostThreads, " and ", kMostAccumulators);
   }
   const int64_t stage_bytes =
@@ -219,21 +292,20 @@ void check(const Blocking& blocking, const Target& target) {
 
 std::unique_ptr<TileCode> tensorize(const BlockedGemm& gemm, const Target& target) {
   if (!gemm.block_m.constant()) refuse("a block needs a constant height, and not ", gemm.block_m);
-  const Instruction& instruction = instruction_for(gemm.stored_type, target, gemm.instruction);
-  const int64_t step_k = round_up(gemm.tile.k, line_of(instruction.operands)).value();
+  const Instruction& instruction = choose_for(gemm, target);
   const Blocking blocking{.sizes = gemm.sizes,
                           .instruction = &instruction,
                           .block_m = gemm.block_m.value(),
                           .block_n = gemm.block_n,
-                          .warp_tile = {gemm.tile.m, gemm.tile.n, step_k},
+                          .warp_tile = warp_tile_for(gemm, instruction),
                           .stages = std::max(gemm.stages, 2),
                           .most_splits = gemm.most_splits};
   check(blocking, target);
   return std::make_unique<CudaTileCode>(blocking);
 }
 
-Index count_splits(Index tiles, Index steps, int64_t most) {
-  const Index room = floordiv(kMultiprocessors, max(tiles, 1));
+Index count_splits(Index tiles, Index steps, int64_t most, Index multiprocessors) {
+  const Index room = floordiv(multiprocessors, max(tiles, 1));
   const Index useful = min(floordiv(steps, kLeastStepsPerSplit), most);
   return most == 1 ? 1 : max(min(room, useful), 1);
 }

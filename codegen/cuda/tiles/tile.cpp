@@ -72,6 +72,12 @@ void fill_through_registers(KernelBuilder& kernel, const ThreadBlock& threads, c
 
 }  // namespace
 
+Index count_within(KernelBuilder& kernel, const Span& span) {
+  if (is_multiple(span.limit, span.length)) return span.length;
+  const Index count = min(span.limit - span.first, span.length);
+  return count.constant() ? count : kernel.let("within", count, span.length + 1);
+}
+
 void ThreadBlock::share(KernelBuilder& kernel, int64_t count, int64_t most_unrolled,
                         const std::function<void(Index)>& body) const {
   const int64_t passes = ceildiv(count, size()).value();
@@ -91,7 +97,8 @@ Tile Tile::allocate(KernelBuilder& kernel, std::string name, DType type, int64_t
 Index Tile::address(Index row, Index k) const {
   const int64_t chunk = chunk_of(type());
   const int64_t line = line_of(type());
-  const Index swizzled = mod(floordiv(k, chunk) + row, kChunksPerLine);
+  const Index swizzled =
+      bitwise_xor(mod(floordiv(k, chunk), kChunksPerLine), mod(row, kChunksPerLine));
   return (floordiv(k, line) * rows + row) * line + swizzled * chunk + mod(k, chunk);
 }
 

@@ -20,6 +20,16 @@ inline Index round_up(Index size, int64_t unit) {
   return ceildiv(size, unit) * unit;
 }
 
+/// One axis of a block's tile of a matrix.
+struct Span {
+  Index first;  // a multiple of `length`
+  int64_t length;
+  Index limit;  // the size of the whole matrix, which the tile may reach past
+};
+
+/// How much of it exists, in 32 bits whatever the sizes have.
+Index count_within(KernelBuilder& kernel, const Span& span);
+
 /// The threads of a block.
 struct ThreadBlock {
   Index thread;
@@ -32,8 +42,8 @@ struct ThreadBlock {
              const std::function<void(Index)>& body) const;
 };
 
-/// Rows of whole lines. The swizzle rotates each row's chunks by its number, so that the
-/// same chunk of eight neighbouring rows lies in different banks.
+/// Rows of whole lines. The swizzle XORs a chunk's number with its row's, so that the same chunk
+/// of eight neighbouring rows lies in different banks. It is wgmma's 128-byte swizzle.
 struct Tile {
   const Buffer* buffer;
   int64_t rows;

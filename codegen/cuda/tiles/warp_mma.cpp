@@ -5,58 +5,98 @@
 namespace tecc::cuda {
 namespace {
 
-/// How much of K one load of fragments covers.
-int64_t step_of(const Instruction& instruction) {
-  return instruction.on_tensor_cores() ? 2 * chunk_of(instruction.operands) : kLanes;
+/// One statement after the allocation fills the registers, so the pass `pipeline` can move it
+/// ahead.
+const Buffer* load_matrices(KernelBuilder& kernel, const std::string& name, int64_t count,
+                            const Intrinsic& ldmatrix, const Tile& tile,
+                            const std::function<Index(Index)>& address) {
+  const Buffer* values = kernel.allocate(name, DType::kU32, Scope::kRegister, 4 * count);
+  unrolled(kernel, "fragment", count, [&](Index number) {
+    kernel.call(ldmatrix,
+                {address_of(values, 4 * number), address_of(tile.buffer, address(number))});
+  });
+  return values;
 }
 
-/// The registers of `count` operands of 16 x 32 bytes.
-const Buffer* allocate_fragments(KernelBuilder& kernel, const std::string& name, int64_t count) {
-  return kernel.allocate(name, DType::kU32, Scope::kRegister, 4 * count);
+/// Of tf32 fragments, element by element. `value` gets a fragment's number and a register's.
+const Buffer* gather(KernelBuilder& kernel, const std::string& name, int64_t count,
+                     const std::function<Expr(Index, Index)>& value) {
+  const Buffer* values = kernel.allocate(name, DType::kU32, Scope::kRegister, 4 * count);
+  unrolled(kernel, "part", 4 * count, [&](Index part) {
+    kernel.store(values, part, bitcast(DType::kU32, value(floordiv(part, 4), mod(part, 4))));
+  });
+  return values;
 }
 
-/// Adds the product of one fragment of a with one of b, which has 16 columns. Both have a K of 32
-/// bytes, which may take two instructions.
-void multiply_fragments(KernelBuilder& kernel, const Instruction& instruction,
-                        const Accumulators& c, Index m, Index n, Expr a, const Buffer* b,
-                        Index b_index) {
-  const int64_t parts = step_of(instruction) / instruction.k;
-  for (int64_t part = 0; part < parts; ++part) {
-    for (const int64_t half : {0, 1}) {
-      kernel.call(mma_function(instruction),
-                  {address_of(c.buffer, c.index(2 * m, 4 * n + 2 * half)),
-                   address_of(a->buffer, a->indices[0] + 2 * part),
-                   address_of(b, b_index + 2 * half + part)});
-    }
-  }
+const Buffer* load_a(KernelBuilder& kernel, const Accumulators& c, const Tile& a, int64_t k) {
+  return load_matrices(kernel, "a", c.rows / 16, intrinsics::ldmatrix, a, [&](Index m) {
+    return a.address(c.first_row + c.fragment_stride * m + mod(c.lane, 16),
+                     k + floordiv(c.lane, 16) * chunk_of(a.type()));
+  });
 }
 
-void step_on_tensor_cores(KernelBuilder& kernel, const Instruction& instruction,
-                          const Accumulators& c, const Tile& a, const Tile& b, Index k,
-                          bool b_is_rounded) {
-  const int64_t chunk = chunk_of(a.type());
-  const Index lane = c.lane;
-  const auto load_all = [&](const std::string& name, const Tile& tile, int64_t count, Index row,
-                            Index half, bool rounds) {
-    const Buffer* fragments = allocate_fragments(kernel, name, count);
+/// Each fragment has 16 columns, for two instructions.
+const Buffer* load_b(KernelBuilder& kernel, const Accumulators& c, const Tile& b, int64_t k) {
+  return load_matrices(kernel, "b", c.columns / 16, intrinsics::ldmatrix, b, [&](Index n) {
+    return b.address(c.first_column + 16 * n + mod(c.lane, 8) + 8 * floordiv(c.lane, 16),
+                     k + mod(floordiv(c.lane, 8), 2) * chunk_of(b.type()));
+  });
+}
+
+/// Rounds or splits floats, as the instruction needs.
+Fragments prepare(KernelBuilder& kernel, const Instruction& instruction, const Buffer* values,
+                  bool is_rounded = false) {
+  const int64_t count = values->size.value() / 4;
+  if (instruction.is_tf32() && !is_rounded) {
     unrolled(kernel, "fragment", count, [&](Index number) {
-      const Expr four = address_of(fragments, 4 * number);
-      const Index address = tile.address(row + 16 * number, k + half * chunk);
-      kernel.call(intrinsics::ldmatrix, {four, address_of(tile.buffer, address)});
-      if (rounds) kernel.call(intrinsics::round_to_tf32, {four});
+      kernel.call(intrinsics::round_to_tf32, {address_of(values, 4 * number)});
     });
-    return fragments;
+  }
+  if (!instruction.is_3xtf32()) return {values};
+  const auto allocate = [&](const std::string& suffix) {
+    return kernel.allocate(values->name + suffix, DType::kU32, Scope::kRegister, values->size);
   };
-  const Buffer* a_fragments = load_all("a_fragments", a, c.rows / 16, c.first_row + mod(lane, 16),
-                                       floordiv(lane, 16), instruction.is_tf32());
-  const Buffer* b_fragments = load_all(
-      "b_fragments", b, c.columns / 16, c.first_column + mod(lane, 8) + 8 * floordiv(lane, 16),
-      mod(floordiv(lane, 8), 2), instruction.is_tf32() && !b_is_rounded);
-  unrolled(kernel, "m", c.rows / 16, [&](Index m) {
-    unrolled(kernel, "n", c.columns / 16, [&](Index n) {
-      multiply_fragments(kernel, instruction, c, m, n, address_of(a_fragments, 4 * m), b_fragments,
-                         4 * n);
+  const Fragments split{values, allocate("_finite"), allocate("_rest")};
+  unrolled(kernel, "fragment", count, [&](Index number) {
+    kernel.call(intrinsics::split_tf32,
+                {address_of(values, 4 * number), address_of(split.finite, 4 * number),
+                 address_of(split.rest, 4 * number)});
+  });
+  return split;
+}
+
+/// A fragment's K may take two instructions.
+void add_products(KernelBuilder& kernel, const Instruction& instruction, const Accumulators& c,
+                  const Buffer* a, const Buffer* b) {
+  unrolled(kernel, "part", fragment_k(instruction) / instruction.k, [&](Index part) {
+    unrolled(kernel, "m", c.rows / 16, [&](Index m) {
+      unrolled(kernel, "n", c.columns / 8, [&](Index n) {
+        kernel.call(mma_function(instruction),
+                    {address_of(c.buffer, c.index(2 * m, 2 * n)), address_of(a, 4 * m + 2 * part),
+                     address_of(b, 2 * n + part)});
+      });
     });
+  });
+}
+
+void add_products(KernelBuilder& kernel, const Instruction& instruction, const Accumulators& c,
+                  const Fragments& a, const Fragments& b) {
+  if (instruction.is_3xtf32()) {
+    add_products(kernel, instruction, c, a.rest, b.finite);
+    add_products(kernel, instruction, c, a.finite, b.rest);
+  }
+  add_products(kernel, instruction, c, a.values, b.values);
+}
+
+/// Tensor cores round their sums towards zero, which over a long K would cost fp32's accuracy. So
+/// 3xTF32 lets them sum only a tile, and adds that to `c` itself.
+void accumulate(KernelBuilder& kernel, const Instruction& instruction, const Accumulators& c,
+                const std::function<void(const Accumulators&)>& add_to) {
+  if (!instruction.is_3xtf32()) return add_to(c);
+  const Accumulators partial = c.allocate(kernel, "partial", c.columns);
+  add_to(partial);
+  unrolled(kernel, "own", c.buffer->size.value(), [&](Index own) {
+    kernel.accumulate(c.buffer, own, Fn::kAdd, load(partial.buffer, own));
   });
 }
 
@@ -84,51 +124,31 @@ void step_with_scalars(KernelBuilder& kernel, const Accumulators& c, const Tile&
   });
 }
 
-/// Two neighbouring fragments of accumulators are one operand, once they are packed in pairs.
 void multiply_accumulators_in_half(KernelBuilder& kernel, const Instruction& instruction,
                                    const Accumulators& c, const Accumulators& a, const Tile& b) {
-  unrolled(kernel, "step", a.columns / 16, [&](Index step) {
-    const Buffer* a_fragment = allocate_fragments(kernel, "a_fragment", 1);
-    unrolled(kernel, "pair", 4, [&](Index pair) {
-      const Index first = 8 * step + 2 * pair;
-      kernel.store(a_fragment, pair,
-                   intrinsics::pack_pair(instruction.operands)(
-                       {load(a.buffer, first), load(a.buffer, first + 1)}));
-    });
-    unrolled(kernel, "n", c.columns / 16, [&](Index n) {
-      const Buffer* b_fragment = allocate_fragments(kernel, "b_fragment", 1);
-      const Index address =
-          b.address(16 * step + mod(c.lane, 16), 16 * n + 8 * floordiv(c.lane, 16));
-      kernel.call(intrinsics::ldmatrix_transposed,
-                  {address_of(b_fragment), address_of(b.buffer, address)});
-      multiply_fragments(kernel, instruction, c, 0, n, address_of(a_fragment), b_fragment, 0);
-    });
-  });
+  for (int64_t k = 0; k < a.columns; k += fragment_k(instruction)) {
+    const Buffer* columns = load_matrices(
+        kernel, "b", c.columns / 16, intrinsics::ldmatrix_transposed, b,
+        [&](Index n) { return b.address(k + mod(c.lane, 16), 16 * n + 8 * floordiv(c.lane, 16)); });
+    add_products(kernel, instruction, c, pack_rows(kernel, instruction, a, k), {columns});
+  }
 }
 
 /// The order of a sum's terms is free, so each lane keeps its two columns of a, and fetches the
 /// rows of b that go with them.
 void multiply_accumulators_in_tf32(KernelBuilder& kernel, const Instruction& instruction,
                                    const Accumulators& c, const Accumulators& a, const Tile& b) {
-  const auto gather = [&](const std::string& name, const std::function<Expr(Index, Index)>& value) {
-    const Buffer* fragment = allocate_fragments(kernel, name, 1);
-    for (const int64_t part : {0, 1, 2, 3}) {
-      kernel.store(fragment, part, bitcast(DType::kU32, value(part % 2, part / 2)));
-    }
-    kernel.call(intrinsics::round_to_tf32, {address_of(fragment)});
-    return fragment;
-  };
-  unrolled(kernel, "step", a.columns / 8, [&](Index step) {
-    const Buffer* a_fragment = gather(
-        "a_fragment", [&](Index i, Index j) { return load(a.buffer, a.index(i, 2 * step + j)); });
-    unrolled(kernel, "n", c.columns / 16, [&](Index n) {
-      const Buffer* b_fragment = gather("b_fragment", [&](Index j, Index half) {
-        const Index column = 16 * n + 8 * half + floordiv(c.lane, 4);
-        return load(b.buffer, b.address(a.column(2 * step + j), column));
-      });
-      multiply_fragments(kernel, instruction, c, 0, n, address_of(a_fragment), b_fragment, 0);
+  for (int64_t j = 0; j < a.own_columns(); j += 2) {
+    const Buffer* columns = gather(kernel, "b", c.columns / 16, [&](Index n, Index part) {
+      const Index column = 16 * n + 8 * floordiv(part, 2) + floordiv(c.lane, 4);
+      return load(b.buffer, b.address(a.column(j + mod(part, 2)), column));
     });
-  });
+    const Buffer* rows = gather(kernel, "a", a.rows / 16, [&](Index m, Index part) {
+      return load(a.buffer, a.index(2 * m + mod(part, 2), j + floordiv(part, 2)));
+    });
+    const Fragments a_fragments = prepare(kernel, instruction, rows);
+    add_products(kernel, instruction, c, a_fragments, prepare(kernel, instruction, columns));
+  }
 }
 
 /// The four lanes that share a row of a take turns to hand out their columns.
@@ -136,9 +156,10 @@ void multiply_accumulators_with_scalars(KernelBuilder& kernel, const Accumulator
                                         const Accumulators& a, const Tile& b) {
   kernel.loop("owner", 4, [&](Index owner) {
     unrolled(kernel, "term", a.own_columns(), [&](Index term) {
-      const Buffer* factors = kernel.allocate("factors", DType::kF32, Scope::kRegister, 2);
+      const Buffer* factors =
+          kernel.allocate("factors", DType::kF32, Scope::kRegister, a.own_rows());
       const Index source = 4 * floordiv(c.lane, 4) + owner;
-      for (const int64_t i : {0, 1}) {
+      for (int64_t i = 0; i < a.own_rows(); ++i) {
         kernel.store(factors, i,
                      intrinsics::shuffle_from({load(a.buffer, a.index(i, term)), source}));
       }
@@ -158,14 +179,19 @@ void unrolled(KernelBuilder& kernel, const std::string& name, int64_t count,
   kernel.loop(name, count, LoopKind::kUnrolled, body);
 }
 
-Accumulators Accumulators::allocate(KernelBuilder& kernel, std::string name, int64_t rows,
-                                    int64_t columns, Index first_row, Index first_column,
-                                    Index lane) {
-  const int64_t count = rows * columns / kWarpSize;
-  const Buffer* buffer = kernel.allocate(std::move(name), DType::kF32, Scope::kRegister, count);
-  unrolled(kernel, "own", count,
+Accumulators Accumulators::allocate(KernelBuilder& kernel, std::string name,
+                                    int64_t new_columns) const {
+  Accumulators made = *this;
+  made.columns = new_columns;
+  made.buffer = kernel.allocate(std::move(name), DType::kF32, Scope::kRegister,
+                                rows * new_columns / kWarpSize);
+  made.clear(kernel);
+  return made;
+}
+
+void Accumulators::clear(KernelBuilder& kernel) const {
+  unrolled(kernel, "own", buffer->size.value(),
            [&](Index own) { kernel.store(buffer, own, literal(DType::kF32, 0)); });
-  return {buffer, rows, columns, first_row, first_column, lane};
 }
 
 Index Accumulators::index(Index i, Index j) const {
@@ -179,22 +205,51 @@ void Accumulators::for_each(KernelBuilder& kernel,
            [&](Index i) { unrolled(kernel, "j", own_columns(), [&](Index j) { body(i, j); }); });
 }
 
+Fragments load_rows(KernelBuilder& kernel, const Instruction& instruction, const Accumulators& c,
+                    const Tile& a, int64_t k) {
+  return prepare(kernel, instruction, load_a(kernel, c, a, k));
+}
+
+/// Two neighbouring fragments of accumulators are one operand, once they are packed in pairs.
+Fragments pack_rows(KernelBuilder& kernel, const Instruction& instruction, const Accumulators& a,
+                    int64_t k) {
+  const Buffer* values = kernel.allocate("a", DType::kU32, Scope::kRegister, a.rows / 4);
+  unrolled(kernel, "pair", a.rows / 4, [&](Index pair) {
+    const Index first = a.index(2 * floordiv(pair, 4), k / 4) + 2 * mod(pair, 4);
+    kernel.store(values, pair,
+                 intrinsics::pack_pair(instruction.operands)(
+                     {load(a.buffer, first), load(a.buffer, first + 1)}));
+  });
+  return {values};
+}
+
 void multiply_tiles(KernelBuilder& kernel, const Instruction& instruction, const Accumulators& c,
                     const Tile& a, const Tile& b, int64_t k_count, bool b_is_rounded) {
-  const int64_t step = step_of(instruction);
-  const LoopKind kind = instruction.on_tensor_cores() ? LoopKind::kUnrolled : LoopKind::kSerial;
-  kernel.loop("step", ceildiv(k_count, step), kind, [&](Index number) {
-    if (!instruction.on_tensor_cores()) return step_with_scalars(kernel, c, a, b, number * step);
-    step_on_tensor_cores(kernel, instruction, c, a, b, number * step, b_is_rounded);
+  if (!instruction.on_tensor_cores()) {
+    return kernel.loop("step", ceildiv(k_count, kLanes),
+                       [&](Index step) { step_with_scalars(kernel, c, a, b, step * kLanes); });
+  }
+  accumulate(kernel, instruction, c, [&](const Accumulators& sums) {
+    for (int64_t k = 0; k < k_count; k += fragment_k(instruction)) {
+      const Buffer* rows = load_a(kernel, c, a, k);
+      const Buffer* columns = load_b(kernel, c, b, k);
+      const Fragments a_fragments = prepare(kernel, instruction, rows);
+      add_products(kernel, instruction, sums, a_fragments,
+                   prepare(kernel, instruction, columns, b_is_rounded));
+    }
   });
 }
 
 void multiply_accumulators(KernelBuilder& kernel, const Instruction& instruction,
                            const Accumulators& c, const Accumulators& a, const Tile& b) {
-  TECC_ASSERT(c.rows == 16 && a.rows == 16 && a.first_column == 0 && c.first_column == 0);
+  TECC_ASSERT(c.rows == a.rows && a.first_column == 0 && c.first_column == 0);
   if (!instruction.on_tensor_cores()) return multiply_accumulators_with_scalars(kernel, c, a, b);
-  if (instruction.is_tf32()) return multiply_accumulators_in_tf32(kernel, instruction, c, a, b);
-  multiply_accumulators_in_half(kernel, instruction, c, a, b);
+  if (instruction.operands != DType::kF32) {
+    return multiply_accumulators_in_half(kernel, instruction, c, a, b);
+  }
+  accumulate(kernel, instruction, c, [&](const Accumulators& sums) {
+    multiply_accumulators_in_tf32(kernel, instruction, sums, a, b);
+  });
 }
 
 }  // namespace tecc::cuda

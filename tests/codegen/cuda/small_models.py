@@ -24,7 +24,15 @@ def with_weights(text, **weights):
 
 
 def implementations(model):
-    return [kernel["implementation"] for kernel in model.report["kernels"]]
+    """One for each group of nodes, however many launches and variants it has."""
+    groups = {tuple(kernel["nodes"]): kernel for kernel in model.report["kernels"]}
+    return [kernel["implementation"] for kernel in groups.values()]
+
+
+def multiplying(model):
+    """The launches that do a GEMM's arithmetic, and not those that prepare its operands."""
+    counters = ("tensor_multiply_adds", "scalar_multiply_adds")
+    return [launch for launch in model.launches if any(launch[name] for name in counters)]
 
 
 def total(model, counter):

@@ -7,6 +7,7 @@ from tests.codegen.cuda.small_models import (
     ONE_ARCH,
     has_bank_conflicts,
     implementations,
+    multiplying,
     normal,
     total,
     with_weights,
@@ -49,8 +50,8 @@ def test_agrees_with_onnx_runtime(compile_model, precision, depth, width):
     model = compile_model(attention(depth, width), *ONE_ARCH, precision=precision)
     model.check(inputs(2, 1, 37, depth, width), inputs(1, 70, 131, depth, width))
     assert implementations(model) == ["cuda.attention"]
-    assert model.launches[1]["global_bytes_written"] == 2 * 70 * width * 4
-    assert (total(model, "tensor_multiply_adds") > 0) == (precision != "fp32")
+    assert model.launches[-1]["global_bytes_written"] == 2 * 70 * width * 4
+    assert total(model, "tensor_multiply_adds") > 0
     assert width != 64 or not has_bank_conflicts(model)
 
 
@@ -67,5 +68,34 @@ def test_tiles_that_a_causal_mask_hides_are_not_multiplied(compile_model, hidden
     *operands, mask = inputs(1, 256, 256, 32, 32)
     causal = np.triu(np.full_like(mask, hidden), 1)
     model.check([*operands, np.zeros_like(mask)], [*operands, causal])
-    whole, masked = (launch["tensor_multiply_adds"] for launch in model.launches)
-    assert masked / whole == (1 + 2 + 3 + 4) / 16  # in tiles of 64 keys
+    whole, masked = multiplying(model)
+    for counter, most in [("tensor_multiply_adds", 10 / 16), ("global_bytes_read", 1)]:
+        assert masked[counter] <= most * whole[counter]  # 1 + 2 + 3 + 4 tiles of 64 keys
+
+
+def test_tiles_of_padding_are_not_even_fetched(compile_model):
+    text = """padded (float[4, 64, 64] q, float[4, N, 64] k, float[4, N, 64] v, float[N] mask)
+                => (float[4, 64, 64] y) {
+        kt = Transpose<perm = [0, 2, 1]>(k)
+        dots = MatMul(q, kt)
+        scores = Add(dots, mask)
+        p = Softmax(scores)
+        y = MatMul(p, v)
+    }"""
+    model = compile_model(text, *ONE_ARCH, precision="fp16")
+    operands = [normal(4, rows, 64, seed=seed) / 4 for seed, rows in enumerate([64, 1024, 1024])]
+    padding = np.where(np.arange(1024) < 100, 0, -np.inf).astype(np.float32)
+    model.check([*operands, np.zeros_like(padding)], [*operands, padding])
+    whole, masked = multiplying(model)
+    assert masked["tensor_multiply_adds"] * 8 == whole["tensor_multiply_adds"]
+    assert masked["global_bytes_read"] < 0.6 * whole["global_bytes_read"]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_one_query_shares_a_long_cache_out_among_blocks(compile_model, precision):
+    model = compile_model(attention(64, 64), *ONE_ARCH, precision=precision)
+    long, hidden = inputs(1, 1, 1500, 64, 64), inputs(1, 3, 700, 64, 64)
+    model.check(inputs(1, 1, 20, 64, 64), long, hidden)
+    assert [launch["grid"][2] for launch in model.launches[:2]] == [1, 16]
+    runs = [model.run_all(long, simulator_flags=["--seed", seed]) for seed in (1, 2)]
+    assert runs[0][0][0].tobytes() == runs[1][0][0].tobytes()

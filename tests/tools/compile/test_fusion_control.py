@@ -22,7 +22,9 @@ PLUGIN = ("--plugin", BUILD / "models/plugins/batched_matmul.so")
 
 
 def nodes_of(model):
-    return [sorted(kernel["nodes"]) for kernel in model.report["kernels"]]
+    """Of each kernel. Its variants count as one."""
+    groups = dict.fromkeys(tuple(kernel["nodes"]) for kernel in model.report["kernels"])
+    return [sorted(nodes) for nodes in groups]
 
 
 def test_less_depth_gives_more_kernels_and_the_same_results(compile_model, target):
@@ -30,7 +32,7 @@ def test_less_depth_gives_more_kernels_and_the_same_results(compile_model, targe
     for flags in (["--max-fusion-depth", 1], ["--max-fusion-depth", 2], []):
         model = compile_model(MODEL, *flags, *one_arch(target))
         model.check(CALL)
-        counts.append(len(model.report["kernels"]))
+        counts.append(len(nodes_of(model)))
     assert counts == [5, 3, 2]
 
 

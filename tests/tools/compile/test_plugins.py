@@ -40,7 +40,7 @@ def test_the_gemm_plugin_claims_both_forms_and_neighbours_fuse_in(compile_model,
         if kernel["implementation"] == f"example.gemm_bias.{target}"
     ]
     assert claimed == [["bias", "gelu", "product"], ["gemm"]]
-    assert len(model.report["kernels"]) == 3
+    assert len({tuple(kernel["nodes"]) for kernel in model.report["kernels"]}) == 3
 
 
 def test_the_gemm_plugin_takes_degenerate_sizes(compile_model, target):

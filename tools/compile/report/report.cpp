@@ -98,8 +98,10 @@ std::string write_report(const Program& program, const Backend& backend,
       entry["in_integers"] = !reason;
       if (reason) entry["why_in_floats"] = *reason;
     }
-    if (const auto call = library_call_of(program.kernels[launch.kernel].body)) {
-      entry["library"] = call->library;
+    const Kernel& kernel = program.kernels[launch.kernel];
+    if (const auto call = library_call_of(kernel.body)) entry["library"] = call->library;
+    if (kernel.condition != boolean(true)) {
+      entry["when"] = to_string(substitute(kernel.condition, launch.symbols));
     }
     for (const auto& [name, value] : device_code.calls[launch.kernel].facts) {
       entry[name] =

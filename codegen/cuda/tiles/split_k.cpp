@@ -1,0 +1,73 @@
+#include "codegen/cuda/tiles/split_k.h"
+
+#include "codegen/cuda/intrinsics.h"
+#include "ir/loop/program.h"
+
+namespace tecc::cuda {
+
+Index Split::share_of(Index steps) const {
+  const Index share = ceildiv(steps, count);
+  return share * count == steps ? share : max(min(share, steps - first_of(steps)), 0);
+}
+
+PartialSums::PartialSums(KernelBuilder& kernel, const ThreadBlock& threads, const Split& split,
+                         const Accumulators& c, Index rows)
+    : kernel_(kernel),
+      threads_(threads),
+      split_(split),
+      c_(c),
+      rows_(rows),
+      parts_(kernel.allocate("partial_sums", DType::kF32, Scope::kGlobal,
+                             split.most_blocks * threads.size() * c.buffer->size)) {}
+
+void PartialSums::for_each_fragment(Index part,
+                                    const std::function<void(Index, Index)>& body) const {
+  const int64_t across = c_.columns / 8;
+  const int64_t fragments = c_.rows / 16 * across;
+  const Index block =
+      kernel_.let("part_block", split_.tile * split_.count + part, split_.most_blocks);
+  unrolled(kernel_, "m", c_.rows / 16, [&](Index m) {
+    kernel_.when(less(c_.row(2 * m), rows_), [&] {
+      unrolled(kernel_, "n", across, [&](Index n) {
+        const Index fragment = m * across + n;
+        body(fragment,
+             ((block * fragments + fragment) * threads_.size() + threads_.thread) * kLanes);
+      });
+    });
+  });
+}
+
+void PartialSums::write() const {
+  for_each_fragment(split_.own, [&](Index fragment, Index place) {
+    kernel_.loop("lane", kLanes, LoopKind::kVector, [&](Index lane) {
+      kernel_.store(parts_, place + lane, load(c_.buffer, fragment * kLanes + lane));
+    });
+  });
+}
+
+void PartialSums::read(Index part, const std::function<void(Index, Index, Expr)>& body) const {
+  for_each_fragment(part, [&](Index fragment, Index place) {
+    const Buffer* four = kernel_.allocate("four", DType::kF32, Scope::kRegister, kLanes);
+    kernel_.loop("lane", kLanes, LoopKind::kVector,
+                 [&](Index lane) { kernel_.store(four, lane, load(parts_, place + lane)); });
+    const Indices at = delinearize(fragment, {c_.rows / 16, c_.columns / 8});
+    for (int64_t lane = 0; lane < kLanes; ++lane) {
+      body(2 * at[0] + lane / 2, 2 * at[1] + lane % 2, load(four, lane));
+    }
+  });
+}
+
+Expr join_splits(KernelBuilder& kernel, const Split& split, const KernelBuilder::Body& write,
+                 const std::function<void(Index part)>& add) {
+  const Buffer* is_last = kernel.allocate("is_last", DType::kBool, Scope::kRegister);
+  kernel.store(is_last, 0, boolean(true));
+  kernel.when(less(Index(1), split.count), [&] {
+    write();
+    kernel.call(intrinsics::arrive,
+                {address_of(arrival_counters(), split.tile), split.count, address_of(is_last)});
+    kernel.when(load(is_last), [&] { kernel.loop("part", split.count, add); });
+  });
+  return load(is_last);
+}
+
+}  // namespace tecc::cuda
