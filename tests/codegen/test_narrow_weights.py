@@ -101,6 +101,29 @@ def test_a_library_is_as_small_as_its_model(compile_model, random, form):
     np.testing.assert_array_equal(compiled.run(x)[0], x @ matrix)
 
 
+def test_a_narrow_weight_may_stand_wherever_a_constant_may(compile_model, random):
+    codes = random.integers(-8, 8, (80, 80))
+    text = """g (bool flag, int64 trips, float[1, 80] x)
+        => (float[80, 80] v, float[80, 80] chosen, float[80, 80] sum,
+            float[1, 80] y, float[80, 1] top) {
+        v = DequantizeLinear(w, s)  u = Cast<to = 1>(halves)
+        chosen = If<then_branch = a () => (float[80, 80] p) { p = Identity(v) },
+                    else_branch = b () => (float[80, 80] q) { q = Transpose(u) }>(flag)
+        sum = Loop<body = c (int64 i, bool go, float[80, 80] old) => (bool on, float[80, 80] new) {
+            on = Identity(go)  new = Add(old, u) }>(trips, "", v)
+        both = Concat<axis = 0>(v, u)  twice = Concat<axis = 1>(x, x)  y = MatMul(twice, both)
+        one = Constant<value_ints = [1]>()  top, places = TopK(v, one) }"""
+    weights = {"w": codes.astype(ml_dtypes.int4), "halves": codes.astype(np.float16)}
+    compiled = compile_model(make_model(text, **weights, s=np.float32(0.5)))
+    x = random.integers(-3, 4, (1, 80)).astype(np.float32)
+    v = codes / 2
+    for flag in (True, False):
+        expected = [v, v if flag else codes.T, v + 3 * codes, x @ (v + codes), v.max(1)[:, None]]
+        results = compiled.run(np.bool_(flag), np.int64(3), x)
+        for actual, wanted in zip(results, expected, strict=True):
+            np.testing.assert_array_equal(actual, wanted)
+
+
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 def test_a_tied_table_of_halves_is_stored_once(random, tmp_path, dtype):
     table = random.integers(-1, 2, (COLUMNS, 256)).astype(dtype)
@@ -131,10 +154,12 @@ def test_a_tied_table_of_four_bits_is_stored_once(compile_model, random):
 )
 def test_each_format_at_the_edges_of_its_tiles(arch, random, tmp_path):
     forms = {
-        "plain": n_bits(random, "plain", 70, 65),
+        "plain": n_bits(random, "plain", 300, 65),
         "two": n_bits(random, "two", 48, 17, bits=2, block=16, has_zeros=True),
         "eight": n_bits(random, "eight", 130, 7, bits=8, block=128, has_zeros=True),
         "rounded": n_bits(random, "rounded", 96, 129, level=4),
+        "pairs": n_bits(random, "pairs", 80, 9, bits=2, level=4),
+        "bytes": n_bits(random, "bytes", 70, 18, bits=8, has_zeros=True, level=4),
         "short": n_bits(random, "short", 40, 31, block=16, has_zeros=True, level=4),
     }
     inputs = ", ".join(f"float[m, {len(form[2])}] x_{name}" for name, form in forms.items())
@@ -151,7 +176,10 @@ def test_each_format_at_the_edges_of_its_tiles(arch, random, tmp_path):
         x[:, ::16] = 127
         return x
 
-    calls = [[bytes_as_floats(m, len(f[2])) for f in forms.values()] for m in [*range(1, 10), 130]]
+    calls = [
+        [bytes_as_floats(m, len(f[2])) for f in forms.values()]
+        for m in [*range(1, 10), 15, 16, 17, 130]
+    ]
     for inputs, results in zip(calls, compiled.run_all(*calls), strict=True):
         for x, (_, _, matrix), y in zip(inputs, forms.values(), results, strict=True):
             np.testing.assert_array_equal(y, x @ matrix)

@@ -2,7 +2,8 @@
 //
 // K is walked in groups that share a scale. A first launch notes each group's sum of a, which takes
 // care of the zero point, and rounds the group to 8 bits if the model allows. Each word of codes is
-// unpacked once for all rows of a tile, so one row is bound by memory, and many by multiplying.
+// unpacked once for all rows of a tile, so one row is bound by memory. Many rows of floats share a
+// slab of the panel that is widened in L1, and run as a plain GEMM.
 #include <algorithm>
 
 #include "codegen/common/matrix_forms.h"
@@ -23,6 +24,8 @@ constexpr int kZeroPoints = 3;
 constexpr int64_t kLongestGroup = 32;
 constexpr int64_t kShortestGroup = 16;
 constexpr int64_t kMostBlockRows = 128;
+constexpr int64_t kLeastRowsForSlabs = 16;
+constexpr int64_t kSlabTileRows = 6;
 constexpr int64_t kBlockColumns = 64;
 constexpr int64_t kPrefetchedWords = 512;
 
@@ -44,15 +47,17 @@ struct Layout {
   int64_t block;  // along K, with one scale
   int64_t group;
   TileShape tile;
+  int64_t slab_groups;
 
   int64_t word_codes() const { return 32 / format->bits; }
+  int64_t byte_codes() const { return 8 / format->bits; }
   int64_t group_words() const { return group / word_codes(); }
   int64_t groups() const { return ceildiv(k, group).value(); }
   int64_t panels() const { return ceildiv(n, tile.columns).value(); }
 
-  /// Where in its word a code lies. A dot instruction takes the low halves of four bytes at once.
+  /// Where in its word a code lies. A dot instruction takes one from each byte at once.
   Index slot_of(Index code) const {
-    return instruction == nullptr ? code : mod(code, 4) * 2 + floordiv(code, 4);
+    return instruction == nullptr ? code : mod(code, 4) * byte_codes() + floordiv(code, 4);
   }
 };
 
@@ -119,8 +124,12 @@ class QuantizedMatmulBuilder {
       kernel_.loop("panel", ceildiv(columns, width), [&](Index panel) {
         panel_ = column_block * (kBlockColumns / width) + panel;
         first_column_ = panel * width;
-        for_each_tile(kernel_, blocks_, rows_.rows, layout_.tile.rows,
-                      [&](const TilePlace& tile) { multiply_tile(tile); });
+        const auto in_registers = [&] {
+          for_each_tile(kernel_, blocks_, rows_.rows, layout_.tile.rows,
+                        [&](const TilePlace& tile) { multiply_tile(tile); });
+        };
+        kernel_.when(boolean(rounds()) || less(layout_.m, Index(kLeastRowsForSlabs)), in_registers,
+                     [&] { multiply_slabs(); });
       });
       kernel_.loop("row", rows_.rows, [&](Index row) {
         kernel_.loop("column", columns, LoopKind::kVector, [&](Index column) {
@@ -255,11 +264,15 @@ class QuantizedMatmulBuilder {
         kernel_.allocate("sums", DType::kI32, Scope::kRegister, tile.height * width);
     for_each_accumulator(
         tile, [&](Index row, Index column) { kernel_.store(sums, row * width + column, i32(0)); });
-    for (int64_t half = 0; half < 2 * layout_.group_words(); ++half) {
+    const int bits = layout_.format->bits;
+    const int64_t parts = layout_.byte_codes();
+    const Expr mask =
+        cast(DType::kI32, integer_literal(DType::kU32, ((1 << bits) - 1) * 0x01010101L));
+    for (int64_t step = 0; step < parts * layout_.group_words(); ++step) {
       for_each_accumulator(tile, [&](Index row, Index column) {
-        const Expr word = word_of_codes(group, half / 2, column);
-        const Expr codes = bitwise_and(shift_right(word, i32(half % 2 * 4)), i32(0x0f0f0f0f));
-        const Index first = group_number(tile, row, group) * layout_.group + half * 4;
+        const Expr word = word_of_codes(group, step / parts, column);
+        const Expr codes = bitwise_and(shift_right(word, i32(step % parts * bits)), mask);
+        const Index first = group_number(tile, row, group) * layout_.group + step * 4;
         const Expr a = intrinsics::load_word({address_of(a_, first)});
         const Index own = row * width + column;
         kernel_.store(sums, own, (*instruction.intrinsic)({load(sums, own), codes, a}));
@@ -271,10 +284,63 @@ class QuantizedMatmulBuilder {
     };
   }
 
+  Index in_c_block(Index row, Index column) const {
+    return row * kBlockColumns + first_column_ + column;
+  }
+
+  Indices block_of(Index group, Index column) const {
+    return {panel_, floordiv(group * layout_.group, layout_.block), column};
+  }
+
+  void widen_group(const Buffer* slab, Index first_row, Index group) {
+    const int64_t width = layout_.tile.columns;
+    prefetch(group);
+    kernel_.loop("word", layout_.group_words(), [&](Index word) {
+      kernel_.loop("column", width, LoopKind::kVector, [&](Index column) {
+        const Indices block = block_of(group, column);
+        const Expr zero_point =
+            zero_point_ ? f32(*zero_point_) : cast(DType::kF32, ports_.in(kZeroPoints, block));
+        const Expr scale = cast(DType::kF32, ports_.in(kScales, block));
+        for (int64_t slot = 0; slot < layout_.word_codes(); ++slot) {
+          const Index row = first_row + word * layout_.word_codes() + slot;
+          kernel_.store(slab, row * width + column,
+                        (number_in(word_of_codes(group, word, column), slot) - zero_point) * scale);
+        }
+      });
+    });
+  }
+
+  void multiply_slabs() {
+    const int64_t width = layout_.tile.columns;
+    const int64_t depth = layout_.slab_groups * layout_.group;
+    const Buffer* slab = kernel_.allocate("slab", DType::kF32, Scope::kScratch, depth * width);
+    kernel_.loop("row", rows_.rows, [&](Index row) {
+      kernel_.loop("column", width, LoopKind::kVector,
+                   [&](Index column) { kernel_.store(c_block_, in_c_block(row, column), f32(0)); });
+    });
+    kernel_.loop("slab", ceildiv(layout_.groups(), layout_.slab_groups), [&](Index number) {
+      const Index groups = part_size(layout_.groups(), layout_.slab_groups, number);
+      kernel_.loop("group", groups, [&](Index group) {
+        widen_group(slab, group * layout_.group, number * layout_.slab_groups + group);
+      });
+      PanelGemm gemm{.blocks = blocks_, .rows = rows_.rows, .k = groups * layout_.group};
+      gemm.a = [&](Index row, Index k) {
+        return load(a_,
+                    (rows_.first + row) * layout_.groups() * layout_.group + number * depth + k);
+      };
+      gemm.b = [&](Index k, Index column) { return load(slab, k * width + column); };
+      gemm.start = [&](Index row, Index column) { return load(c_block_, in_c_block(row, column)); };
+      gemm.store = [&](Index row, Index column, Expr value) {
+        kernel_.store(c_block_, in_c_block(row, column), value);
+      };
+      multiply_panel(kernel_, {kSlabTileRows, width}, gemm);
+    });
+  }
+
   void multiply_tile(const TilePlace& tile) {
     // The registers hold a group's sums, and the totals are touched only once for each group.
     const auto in_block = [&](Index row, Index column) {
-      return (tile.first_row + row) * kBlockColumns + first_column_ + column;
+      return in_c_block(tile.first_row + row, column);
     };
     for_each_accumulator(tile, [&](Index row, Index column) {
       kernel_.store(c_block_, in_block(row, column), f32(0));
@@ -284,7 +350,7 @@ class QuantizedMatmulBuilder {
       const Element sum = rounds() ? multiply_bytes(tile, group) : multiply_floats(tile, group);
       for_each_accumulator(tile, [&](Index row, Index column) {
         const Index number = group_number(tile, row, group);
-        const Indices block{panel_, floordiv(group * layout_.group, layout_.block), column};
+        const Indices block = block_of(group, column);
         Expr total = sum(row, column);
         if (a_sums_ != nullptr) {
           const Expr factor =
@@ -327,6 +393,14 @@ class QuantizedMatmulBuilder {
   Index first_column_;  // in the block
 };
 
+/// Codes below 8 bits suit any instruction. Whole bytes need one that is exact and takes no sign.
+const DotInstruction* choose_instruction(const WeightFormat& format, const Target& target) {
+  TECC_ASSERT(!format.is_signed && format.levels.empty() && format.bits <= 8);
+  const std::vector<const DotInstruction*> rows = dot_instructions(target, DType::kI32);
+  if (format.bits < 8) return rows.front();
+  return rows.back()->a == DType::kU8 ? rows.back() : dot_instructions({}, DType::kI32).back();
+}
+
 }  // namespace
 
 std::vector<KernelPlan> plan_quantized_matmul(const Node& node, const Target& target) {
@@ -345,9 +419,10 @@ std::vector<KernelPlan> plan_quantized_matmul(const Node& node, const Target& ta
   const bool has_long_groups = layout.block == layout.k || layout.block % kLongestGroup == 0;
   layout.group = has_long_groups ? kLongestGroup : kShortestGroup;
   if (!has_long_groups && layout.block % kShortestGroup != 0) return {};
-  if (node.attributes.contains(kRoundsActivations) &&
-      layout.format == WeightFormat::named("uint4")) {
-    layout.instruction = dot_instructions(target, DType::kI32).front();
+  const int64_t group_bytes = layout.group * layout.tile.columns * byte_size(DType::kF32);
+  layout.slab_groups = std::clamp<int64_t>(target.l1_bytes / 2 / group_bytes, 1, layout.groups());
+  if (node.attributes.contains(kRoundsActivations)) {
+    layout.instruction = choose_instruction(*layout.format, target);
   }
 
   KernelPlan plan;

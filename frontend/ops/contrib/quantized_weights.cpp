@@ -42,7 +42,7 @@ Value n_bit_weights(const OnnxOp& op, Index columns, Index depth) {
   // The levels below this one allow half floats, and none asks for a lower precision.
   constexpr int64_t kLevelOfInt8 = 4;
   Attributes attributes;
-  if (op.integer("accuracy_level", 0) == kLevelOfInt8 && bits == 4) {
+  if (op.integer("accuracy_level", 0) == kLevelOfInt8) {
     attributes[kRoundsActivations] = Index(1);
   }
   const Value weights =
