@@ -207,12 +207,21 @@ Datum import_qlinear_conv(const OnnxOp& op) {
 }  // namespace
 
 Values quantize_dynamically(Builder& builder, Value x) {
-  const auto extreme = [&](Fn combiner) {
-    return unary(builder, as_scalar(builder, reduce(builder, combiner, x, axis_range(0, x.rank()))),
-                 [&](Expr found) { return call(combiner, {found, like(found, 0)}); });
+  // Threads can share out the rows of a large tensor, and a norm's kernel has them in hand anyway.
+  constexpr int64_t kMostElementsAtOnce = 1 << 14;
+  const bool goes_by_rows = x.rank() > 1 && typical_value(product(x.shape())) > kMostElementsAtOnce;
+  const auto of_rows = [&](Fn combiner) {
+    return goes_by_rows ? reduce(builder, combiner, x, {x.rank() - 1}) : x;
   };
-  const Value least = extreme(Fn::kMin);
-  const Value scale = map(builder, least.dtype(), {least, extreme(Fn::kMax)}, [](const Exprs& in) {
+  const auto extreme = [&](Fn combiner, Value parts) {
+    const Value all = as_scalar(builder, reduce(builder, combiner, parts, axis_range(0, x.rank())));
+    return unary(builder, all, [&](Expr found) { return call(combiner, {found, like(found, 0)}); });
+  };
+  const Value lows = of_rows(Fn::kMin);
+  const Value highs = of_rows(Fn::kMax);
+  const Value least = extreme(Fn::kMin, lows);
+  const Value greatest = extreme(Fn::kMax, highs);
+  const Value scale = map(builder, least.dtype(), {least, greatest}, [](const Exprs& in) {
     return select(equal(in[0], in[1]), like(in[0], 1), (in[1] - in[0]) / 255);
   });
   const Value zero = map(builder, DType::kU8, {least, scale},
