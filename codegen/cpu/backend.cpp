@@ -8,6 +8,7 @@
 #include "passes/graph/mark_thresholds.h"
 #include "passes/loop/unroll.h"
 #include "passes/loop/vectorize.h"
+#include "passes/quantization/transpose_filters.h"
 
 namespace tecc {
 namespace {
@@ -51,7 +52,7 @@ class CpuBackend : public Backend {
   }
 
   std::vector<Pass<Graph>> graph_passes() const override {
-    return {{"mark_thresholds", mark_thresholds}};
+    return {{"transpose_filters", transpose_filters}, {"mark_thresholds", mark_thresholds}};
   }
 
   std::vector<Pass<Block>> loop_passes() const override {

@@ -13,7 +13,18 @@ const Intrinsic look_up("look_up", {kElementwise,
                                     {Parameter::value(DType::kI32), Parameter::reads(DType::kF32)},
                                     DType::kF32});
 
+const Intrinsic gather("gather", {kElementwise,
+                                  {Parameter::value(DType::kU8), Parameter::reads(DType::kI32)},
+                                  DType::kI32});
+const Intrinsic nearest_code("nearest_code",
+                             {kElementwise,
+                              {Parameter::value(DType::kU8), Parameter::value(DType::kF32)}});
+
 namespace {
+
+Signature sum_of(DType type) {
+  return {kScalar, {Parameter::reads(type), Parameter::value(DType::kI64)}, DType::kI32};
+}
 
 Signature dot_product(DType accumulators) {
   const Parameter word = Parameter::value(DType::kI32);
@@ -24,11 +35,13 @@ Signature tile_product(DType accumulators, DType a) {
   const Parameter size = Parameter::value(DType::kI64);
   return {kStatement,
           {Parameter::writes(accumulators), size, Parameter::reads(a), size,
-           Parameter::reads(DType::kI32), size}};
+           Parameter::reads(DType::kI32), size, Parameter::reads(DType::kI32), size}};
 }
 
 }  // namespace
 
+const Intrinsic sum_unsigned_bytes("sum_unsigned_bytes", sum_of(DType::kU8));
+const Intrinsic sum_signed_bytes("sum_signed_bytes", sum_of(DType::kI8));
 const Intrinsic load_word("load_word", {kScalar, {Parameter::reads()}, DType::kI32});
 const Intrinsic dot_widened("dot_widened", dot_product(DType::kI32));
 const Intrinsic dot_pairs("dot_pairs", dot_product(DType::kI32));

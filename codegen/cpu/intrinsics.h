@@ -16,6 +16,14 @@ extern const Intrinsic exact_integer;
 /// One of the 16 floats at an address, by the low bits of an i32.
 extern const Intrinsic look_up;
 
+/// An element of the 256 i32 at an address, by a u8.
+extern const Intrinsic gather;
+/// A zero point of type u8 plus a float that is rounded, as a u8.
+extern const Intrinsic nearest_code;
+
+/// The sum of a count of 8-bit integers at an address.
+extern const Intrinsic sum_unsigned_bytes;
+extern const Intrinsic sum_signed_bytes;
 /// The four bytes at any address.
 extern const Intrinsic load_word;
 /// These take an accumulator and two words. runtime/kernel/cpu_dot.h has their meanings.

@@ -35,16 +35,41 @@ Expr as_float(Expr value) {
   return intrinsics::integer_part({saturated});
 }
 
-/// Adding a zero point of 0 changes only the sign of a zero, which an integer does not have.
-Expr as_integer(DType type, Expr value) {
-  const bool adds_zero = is_call(value, Fn::kAdd) && as_number(value->operands[1]) == 0;
-  return cast(type, adds_zero ? value->operands[0] : value);
+/// Null unless `number` is a float that holds a u8.
+Expr as_zero_point(Expr number) {
+  if (is_call(number, Fn::kCast) && number->operands[0].type() == DType::kU8) {
+    return number->operands[0];
+  }
+  const Expr code = cast(DType::kU8, number);
+  return as_number(number) && as_number(number) == as_number(code) ? code : Expr();
+}
+
+Expr with_quick_rounding(Expr code) {
+  const Expr sum = code->operands[0];
+  if (sum.type() != DType::kF32 || !is_call(sum, Fn::kAdd) ||
+      !is_call(sum->operands[0], Fn::kRound)) {
+    return code;
+  }
+  const Expr zero_point = as_zero_point(sum->operands[1]);
+  if (!zero_point.exists()) return code;
+  return intrinsics::nearest_code({zero_point, sum->operands[0]->operands[0]});
+}
+
+Expr with_gather(Expr let) {
+  const Expr index = let->operands[0];
+  const Expr entry = let->operands[1];
+  const bool reads_table = entry->kind == ExprKind::kLoad && entry.type() == DType::kI32 &&
+                           entry->indices[0] == let->indices[0] &&
+                           let->indices[0].extent() == UINT8_MAX + 1;
+  if (!reads_table || !is_call(index, Fn::kCast) || index->operands[0].type() != DType::kU8) {
+    return let;
+  }
+  return intrinsics::gather({index->operands[0], address_of(entry->buffer, 0)});
 }
 
 Expr quicken(Expr part) {
-  if (is_call(part, Fn::kCast) && !is_float(part.type())) {
-    return as_integer(part.type(), part->operands[0]);
-  }
+  if (part->kind == ExprKind::kLet) return with_gather(part);
+  if (is_call(part, Fn::kCast) && part.type() == DType::kU8) return with_quick_rounding(part);
   if (part.type() != DType::kF32) return part;
   if (is_call(part, Fn::kDiv)) return with_quick_exp(part);
   return is_call(part, Fn::kCast) ? as_float(part->operands[0]) : part;

@@ -62,11 +62,12 @@ TECC_INLINE void release_tiles(void) {}
 #endif
 
 /* c = a b for 32 rows and 32 columns, in `steps` of 16 words. Strides are in bytes, and b is a
- * panel with a row of 32 words for each word of K. */
+ * panel with a row of 32 words for each word of K. Each step also fetches `lines` more cache lines,
+ * from `ahead` on. */
 #define TECC_MULTIPLY_TILES(instruction)                                                         \
   TECC_APART __attribute__((unused)) void multiply_##instruction(                                \
       void* c_start, int64_t c_stride, const void* a_start, int64_t a_stride, const void* panel, \
-      int64_t steps) {                                                                           \
+      int64_t steps, const void* ahead, int64_t lines) {                                         \
     const int64_t b_stride = 2 * kTileRowBytes;                                                  \
     const char* a = (const char*)a_start;                                                        \
     const char* b = (const char*)panel;                                                          \
@@ -86,6 +87,9 @@ TECC_INLINE void release_tiles(void) {}
       TECC_TILE_LOAD(5, a + kTileRows * a_stride, a_stride);                                     \
       TECC_TILE_DOT(instruction, 2, 5, 6);                                                       \
       TECC_TILE_DOT(instruction, 3, 5, 7);                                                       \
+      for (int64_t line = step * lines; line < (step + 1) * lines; ++line) {                     \
+        prefetch((const char*)ahead + line * kTileRowBytes);                                     \
+      }                                                                                          \
       a += kTileRowBytes;                                                                        \
       b += kTileRows * b_stride;                                                                 \
     }                                                                                            \

@@ -28,6 +28,14 @@ TECC_INLINE void copy_bytes(void* target, const void* source, int64_t count) {
   memcpy(target, source, count);
 }
 
+#if defined(TECC_X86)
+/* Without this, the compiler reorders a chain of additions, and runs out of registers. */
+TECC_INLINE vi32 in_order(vi32 sums) {
+  __asm__("" : "+v"(sums));
+  return sums;
+}
+#endif
+
 /* The even and the odd bytes, widened to 16 bits. */
 TECC_INLINE vpairs even_bytes(vi32 a, bool is_signed) {
   return is_signed ? (vpairs)((vpair_bits)a << 8) >> 8 : (vpairs)a & 0xff;
@@ -56,7 +64,7 @@ TECC_INLINE vi32 dot_widened(vi32 c, vi32 a, bool is_a_signed, vi32 b) {
   vi32 odd;
   TECC_X86("pmaddwd", even, even_bytes(a, is_a_signed), even_bytes(b, true));
   TECC_X86("pmaddwd", odd, odd_bytes(a, is_a_signed), odd_bytes(b, true));
-  return add_vi32(c, even + odd);
+  return in_order(add_vi32(c, even + odd));
 #else
   /* One product of bytes fits in 16 bits. */
   c = sum_pairs_vi32(c, (vi32)(even_bytes(a, is_a_signed) * even_bytes(b, true)));
@@ -75,14 +83,49 @@ TECC_INLINE vi32 dot_pairs_vi32(vi32 pairs, vi32 a, vi32 b) {
   vpair_bits products;
 #if defined(TECC_X86) && defined(__SSSE3__)
   TECC_X86("pmaddubsw", products, a, b);
-  products += (vpair_bits)pairs;
-  /* Else the compiler reorders a chain of these, and runs out of registers. */
-  __asm__("" : "+v"(products));
+  products = (vpair_bits)in_order((vi32)(products + (vpair_bits)pairs));
 #else
   products = (vpair_bits)(even_bytes(a, false) * even_bytes(b, true)) + (vpair_bits)pairs +
              (vpair_bits)(odd_bytes(a, false) * odd_bytes(b, true));
 #endif
   return (vi32)products;
+}
+
+/* Each byte counts as unsigned, once `flip` has been applied to it by exclusive or. */
+TECC_INLINE int32_t sum_bytes(const uint8_t* bytes, int64_t count, uint8_t flip) {
+  const uint64_t ones = 0x0101010101010101;
+  const uint64_t low_bytes = 0x00ff00ff00ff00ff;
+  int64_t done = 0;
+  int32_t total = 0;
+  if (count >= (int64_t)sizeof(vi32)) {
+    vi32 totals = {0};
+    for (; done + (int64_t)sizeof(vi32) <= count; done += sizeof(vi32)) {
+      vi32 words;
+      memcpy(&words, bytes + done, sizeof words);
+      words ^= (int32_t)(flip * ones);
+      totals = sum_pairs_vi32(totals, (vi32)(even_bytes(words, false) + odd_bytes(words, false)));
+    }
+    total = reduce_add_vi32(totals);
+  }
+  /* What is left fits in four sums of 16 bits, which a product then adds up. */
+  uint64_t sums = 0;
+  for (; done + (int64_t)sizeof sums <= count; done += sizeof sums) {
+    uint64_t eight;
+    memcpy(&eight, bytes + done, sizeof eight);
+    eight ^= flip * ones;
+    sums += (eight & low_bytes) + (eight >> 8 & low_bytes);
+  }
+  total += (int32_t)(sums * 0x0001000100010001 >> 48);
+  for (; done < count; ++done) total += bytes[done] ^ flip;
+  return total;
+}
+
+TECC_INLINE int32_t sum_unsigned_bytes(const uint8_t* bytes, int64_t count) {
+  return sum_bytes(bytes, count, 0);
+}
+
+TECC_INLINE int32_t sum_signed_bytes(const int8_t* bytes, int64_t count) {
+  return sum_bytes((const uint8_t*)bytes, count, 0x80) - 0x80 * (int32_t)count;
 }
 
 /* Unsigned bytes times signed ones. */

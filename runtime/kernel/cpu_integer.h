@@ -198,6 +198,40 @@ TECC_INLINE int32_t reduce_add_vi32(vi32 a) {
   return add_vi32(a, (vi32)TECC_SWAP_LANES((vf32)a, 1))[0];
 }
 
+/* The same as rounding, adding the zero point and casting, in fewer instructions. */
+TECC_INLINE vu8 nearest_code_vu8(vu8 zero_point, vf32 a) {
+  const vf32 least = vf32_from_vi32(-zero_point);
+  a = at_most_vf32(at_least_vf32(least, a), least + UINT8_MAX);
+#if defined(TECC_AVX512) || defined(TECC_AVX2)
+  vi32 steps;
+  __asm__("vcvtps2dq %1, %0" : "=v"(steps) : "v"(a));
+#else
+  const vf32 rounder = splat_vf32(0x1.8p23F);
+  const vi32 steps = (vi32)(a + rounder) - (vi32)rounder;
+#endif
+  return steps + zero_point;
+}
+
+TECC_INLINE uint8_t nearest_code_u8(uint8_t zero_point, float a) {
+  return u8_from_f32(round_f32(a) + (float)zero_point);
+}
+
+TECC_INLINE vi32 gather_vi32(vu8 code, const int32_t* table) {
+  vi32 found = {0};
+#if defined(TECC_AVX512) && !defined(__clang__)
+  found = __builtin_ia32_gathersiv16si(found, table, code, -1, sizeof *table);
+#elif defined(TECC_AVX2) && !defined(__clang__)
+  found = __builtin_ia32_gathersiv8si(found, table, code, splat_vi32(-1), sizeof *table);
+#else
+  for (int lane = 0; lane < TECC_LANES; ++lane) found[lane] = table[code[lane]];
+#endif
+  return found;
+}
+
+TECC_INLINE int32_t gather_i32(uint8_t code, const int32_t* table) {
+  return table[code];
+}
+
 /* One of 16 floats, by the low four bits of each lane. */
 TECC_INLINE vf32 look_up_vf32(vi32 code, const float* table) {
 #if defined(TECC_AVX512)

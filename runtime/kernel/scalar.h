@@ -209,12 +209,18 @@ TECC_INLINE uint16_t bf16_from_f32(float a) {
 
 #ifndef TECC_HAS_F16_CONVERSIONS
 TECC_INLINE float f32_from_f16(uint16_t a) {
+#if defined(__F16C__)
+  float wide;
+  __asm__("vcvtph2ps %1, %0" : "=x"(wide) : "x"(f32_from_bits(a)));
+  return wide;
+#else
   const uint32_t magnitude = a & 0x7fffU;
   uint32_t bits = (magnitude << 13) + 0x38000000;
   if (magnitude >= 0x7c00) bits |= 0x7f800000;
   /* No subnormal float takes part, as the caller may have those flushed to zero. */
   if (magnitude < 0x400) bits = bits_of_f32((float)(int32_t)magnitude * 0x1p-24F);
   return f32_from_bits(bits | (a & 0x8000U) << 16);
+#endif
 }
 
 TECC_INLINE uint16_t f16_from_f32(float a) {

@@ -61,6 +61,56 @@ def test_a_network_is_exact_and_runs_in_integers(compile_model, target, dtype):
         )
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_a_function_of_codes_alone_is_looked_up(compile_model, dtype):
+    name = np.dtype(dtype).name
+    text = f"""g ({name}[n] codes) => ({name}[n] y) {{ x = DequantizeLinear(codes, scale, zero)
+        [bend] s0 = Sigmoid(x) {rounded("s", "s0")}  both = Mul(x, s)
+        y = QuantizeLinear(both, fine, zero) }}"""
+    zero = np.array(np.iinfo(dtype).min + 100, dtype)
+    model = with_weights(text, scale=np.float32(0.043), fine=np.float32(0.017), zero=zero)
+    compiled = compile_model(model)
+    (kernel,) = compiled.report["kernels"]
+    assert "bend" in kernel["nodes"]
+    assert "exp" not in kernel["name"]
+    codes = np.arange(259).astype(dtype)
+    (expected,) = ReferenceEvaluator(model).run(None, {"codes": codes})
+    np.testing.assert_array_equal(compiled.run(codes)[0], expected)
+
+
+def test_quantising_rounds_ties_to_even_and_saturates(compile_model):
+    compiled = compile_model("""g (float[n] x, uint8 zero) => (uint8[n] y) <float scale = {0.5}> {
+        y = QuantizeLinear(x, scale, zero) }""")
+    x = np.float32([*np.arange(-520, 520) / 4, np.inf, -np.inf, 1e30, -1e30, 3e9])
+    zeros = [np.uint8(zero) for zero in (0, 1, 128, 255)]
+    for zero, (y,) in zip(zeros, compiled.run_all(*([x, zero] for zero in zeros)), strict=True):
+        np.testing.assert_array_equal(y, np.clip(np.rint(x * 2) + zero, 0, 255))
+
+
+def test_a_large_tensor_is_quantised_by_the_range_of_all_its_rows(compile_model):
+    text = """g (float[2, n, 300] x) => (uint8[2, n, 300] y, float scale, uint8 zero) {
+        y, scale, zero = DynamicQuantizeLinear(x) }"""
+    x = np.random.default_rng(0).integers(-40, 40, (2, 37, 300)).astype(np.float32)
+    x[0, 3, 299], x[1, 36, 0] = -110, 400
+    y, scale, zero = compile_model(text).run(x)
+    assert (scale, zero) == (2, 55)
+    np.testing.assert_array_equal(y, np.rint(x / 2) + 55)
+
+
+@pytest.mark.parametrize(
+    ("flag", "wish", "implementation"),
+    [
+        ("--node-implementation", "cpu.integer_conv", "cpu.integer_conv"),
+        ("--node-implementation", "cpu.conv_gemm", "cpu.conv_gemm"),
+        ("--node-precision", "fp32", "cpu.conv_gemm"),
+    ],
+)
+def test_an_option_chooses_between_integers_and_floats(tmp_path, flag, wish, implementation):
+    model = residual_network(np.uint8, 2**-5)
+    kernels = CompiledModel(model, tmp_path, "cpu", flag, f"mix={wish}").report["kernels"]
+    assert {k["implementation"] for k in kernels if "mix" in k["nodes"]} == {implementation}
+
+
 def test_the_report_says_why_a_node_is_in_floats(tmp_path):
     text = f"""g (float[1, 16, 4, 4] x) => (float[1, 16, 4, 4] y, float[1, 16, 4, 4] z) {{
         w = DequantizeLinear(codes, scale)  [weights_only] y = Conv(x, w)

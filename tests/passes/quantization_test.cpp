@@ -1,5 +1,10 @@
-#include "passes/graph/fuse_quantization.h"
-#include "passes/graph/move_quantization.h"
+#include "passes/quantization/fuse_quantization.h"
+
+#include <cmath>
+#include "ir/ops/ops.h"
+#include "passes/quantization/move_quantization.h"
+#include "passes/quantization/tabulate_codes.h"
+#include "passes/quantization/transpose_filters.h"
 #include "tests/passes/ir_text.h"
 
 namespace tecc {
@@ -47,6 +52,51 @@ TEST(MoveQuantization, GivesCodesTheSignThatTheTargetWants) {
                  round_trip("i8", -3), round_trip("u8", 125));
 }
 
+std::string between_codes(std::string_view function) {
+  return cat(R"(graph(%x: u8[m]) {
+    %s = constant() value=tensor f32[1](0.125)
+    %z = constant() value=tensor u8[1](128)
+    %real = )",
+             dequantize("%x, %s, %z", "u8"), "%bent = map(%real) body={", function,
+             "(in0:f32)} dtype=\"f32\"\n%y = ", quantize("%bent, %s, %z", "u8"), "return %y }");
+}
+
+TEST(TabulateCodes, LooksUpACostlyFunctionAndLeavesACheapOne) {
+  const auto pass = [](const Graph& graph) { return tabulate_codes(graph, {}); };
+  std::vector<int64_t> codes;
+  for (int code = -128; code < 128; ++code)
+    codes.push_back(std::lrint(std::tanh(code / 8.0) * 8) + 128);
+  expect_rewrite(
+      pass, between_codes("tanh"),
+      cat("graph(%x: u8[m]) { %table = constant() value=tensor i32[256](", join(codes), R"()
+    %y = compute(%x, %table) axes=[i0<m>] dtype="u8"
+        body={cast:u8(let[at<256>](cast:i64(in0:u8[i0]), in1:i32[at]))}
+    return %y })"));
+  const Graph result = pass(parse_graph(between_codes("tanh")));
+  const Tensor& table = tensor_of(*result.main.nodes.front());
+  for (int code = 0; code < table.size(); ++code) EXPECT_EQ(table.number_at(code), codes[code]);
+  expect_unchanged(pass, between_codes("abs"));
+}
+
+TEST(TransposeFilters, PutsTheFiltersLastUnlessTheCodesHaveAnotherReader) {
+  const auto graph = [](std::string_view dims, auto code_at, std::string_view more) {
+    std::vector<int> codes(96);
+    for (int k = 0; k < std::ssize(codes); ++k) codes[k] = code_at(k);
+    return cat(
+        "graph(%x: f32[1, 2, n]) { %codes = constant() value=tensor i8", dims, "(", join(codes),
+        R"()
+      %wide = map(%codes) body={cast:f32(in0:i8)} dtype="f32" lazy=1
+      )",
+        more, " dilations=[1] groups=1 pads_after=[0] pads_before=[0] strides=[1] return %y");
+  };
+  const std::string given = graph("[48, 2, 1]", std::identity(), "%y = conv(%x, %wide)");
+  const std::string turned = graph(
+      "[1, 2, 48]", [](int k) { return k % 48 * 2 + k / 48; },
+      "%w = view(%wide) view=view(0)[48: 1][2: 48][] %y = conv(%x, %w)");
+  expect_rewrite(transpose_filters, given + " }", turned + " }");
+  expect_unchanged(transpose_filters, given + ", %codes }");
+}
+
 std::string product_with_scales(std::string_view shape) {
   return cat("graph(%a: u8[m, 8], %b: i8[8, 4], %s: f32[1, 1], %t: f32", shape,
              ", %a0: u8[1, 1], %b0: i8[1, 1]) {\n%x = ", dequantize("%a, %s, %a0", "u8"),
@@ -55,7 +105,7 @@ std::string product_with_scales(std::string_view shape) {
 
 Graph fuse_if(bool is_supported, const Graph& graph) {
   return fuse_quantization(
-      graph, {}, [=](const Node&) { return is_supported; }, [](const Node&) { return false; });
+      graph, [=](const Node&) { return is_supported; }, [](const Node&) { return false; });
 }
 
 TEST(FuseQuantization, MultipliesCodesAndScalesTheSums) {

@@ -5,9 +5,7 @@
 #include "codegen/package/progress.h"
 #include "passes/graph/apply_patterns.h"
 #include "passes/graph/copy_results.h"
-#include "passes/graph/fuse_quantization.h"
 #include "passes/graph/merge_matmuls.h"
-#include "passes/graph/move_quantization.h"
 #include "passes/graph/pair_convolutions.h"
 #include "passes/graph/recognize_attention.h"
 #include "passes/graph/simplify_matmuls.h"
@@ -17,6 +15,9 @@
 #include "passes/plan/expand_recurrences.h"
 #include "passes/plan/fusion.h"
 #include "passes/plan/narrow_storage.h"
+#include "passes/quantization/fuse_quantization.h"
+#include "passes/quantization/move_quantization.h"
+#include "passes/quantization/tabulate_codes.h"
 
 namespace tecc {
 
@@ -32,6 +33,15 @@ Graph Lowering::optimize(Graph graph, StageLog& log) const {
     const std::optional<Choice> choice = choice_for(node);
     return choice && !choice->implementation->is_builtin;
   };
+  const auto is_wanted_in_floats = [&](const Node& node) {
+    if (!fusion.forces_any({node.origins.begin(), node.origins.end()})) return is_claimed(node);
+    const std::optional<Choice> choice = choice_for(node);
+    return std::ranges::any_of(node.origins, [&](const std::string& origin) {
+      const auto forced = fusion.implementations.find(origin);
+      if (forced == fusion.implementations.end()) return fusion.precisions.contains(origin);
+      return choice && choice->implementation->name == forced->second;
+    });
+  };
   const auto run = [&](const std::string& pass, Graph result) {
     log.after(pass, result);
     graph = std::move(result);
@@ -41,7 +51,8 @@ Graph Lowering::optimize(Graph graph, StageLog& log) const {
   if (!patterns.empty()) run("apply_patterns", apply_patterns(graph, patterns, fusion));
   run("recognize_attention", recognize_attention(graph, fusion, is_supported));
   run("move_quantization", move_quantization(graph, backend.code_type()));
-  run("fuse_quantization", fuse_quantization(graph, fusion, is_supported, is_claimed));
+  run("tabulate_codes", tabulate_codes(graph, fusion));
+  run("fuse_quantization", fuse_quantization(graph, is_supported, is_wanted_in_floats));
   run("merge_matmuls", merge_matmuls(graph, fusion));
   run("pair_convolutions", pair_convolutions(graph, fusion, is_supported, is_claimed));
   for (const Pass<Graph>& pass : backend.graph_passes()) run(pass.name, pass.run(graph));

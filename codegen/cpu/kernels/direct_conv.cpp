@@ -28,10 +28,12 @@ bool suits(const DirectConv& conv) {
          product(trimmed(conv.weights, 1)).value() < kLeastGemmK;
 }
 
-/// A depthwise convolution loads vectors of channels, and the others single elements.
-bool can_read_in_place(const DirectConv& conv, Ports& ports) {
+/// A depthwise convolution loads vectors of channels. The others load single elements, and each
+/// several times, so it pays to widen those first.
+bool can_read_in_place(const DirectConv& conv, Ports& ports, DType input) {
   const Indices at = make_variables(conv.input);
-  return !conv.is_depthwise() || at[1] == 0 || is_contiguous_load(ports.in(0, at), at[1]);
+  if (!conv.is_depthwise()) return input == DType::kF32;
+  return at[1] == 0 || is_contiguous_load(ports.in(0, at), at[1]);
 }
 
 /// Integers are multiplied as floats, less their zero points.
@@ -61,7 +63,7 @@ void build(KernelBuilder& kernel, Ports& ports, const Node& node, const DirectCo
   operands.weights = [&](const Indices& at) { return ports.in(1, at); };
   operands.store = [&](const Indices& at, Expr value) { ports.out(at, value); };
   if (is_integer_contraction(node)) connect_integers(operands, ports, node, conv);
-  operands.is_padded = !can_read_in_place(conv, ports);
+  operands.is_padded = !can_read_in_place(conv, ports, node.operands[0].dtype());
   if (operands.is_padded) {
     operands.input = copy_with_padding(kernel, operands.input, conv.input,
                                        conv.geometry.pads_before, conv.geometry.pads_after);

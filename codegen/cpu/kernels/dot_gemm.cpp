@@ -241,27 +241,36 @@ class DotGemmBuilder {
     return load(b_.words, linearize(at, layout_.shape()));
   }
 
-  /// The last tile's spare rows hold anything, and are not read again.
+  /// The last tile's spare rows hold anything, and are not read again. The tiles share the fetching
+  /// of the next panel.
   void multiply_on_amx(Index panel) {
-    kernel_.loop("tile", ceildiv(rows_.rows, kAmxTile), [&](Index tile) {
+    const Index tiles = ceildiv(rows_.rows, kAmxTile);
+    const Index steps = floordiv(layout_.words(), types_.step_words);
+    const Index lines =
+        blocking_.streams_b
+            ? ceildiv(types_.step_words * kAmxTile / kCacheLineFloats, max(tiles, 1))
+            : 0;
+    const Index first = b_word(panel, 0, 0)->indices[0];
+    kernel_.loop("tile", tiles, [&](Index tile) {
+      const Index ahead =
+          first + layout_.words() * kAmxTile + tile * steps * lines * kCacheLineFloats;
       kernel_.call(*types_.intrinsic,
                    {address_of(c_block_, in_block(tile * kAmxTile, panel * kAmxTile)),
                     Index(layout_.block_columns() * byte_size(types_.accumulators)),
                     a_address(tile * kAmxTile, 0, 0), a_stride() * byte_size(types_.a),
-                    address_of(b_.words, b_word(panel, 0, 0)->indices[0]),
-                    floordiv(layout_.words(), types_.step_words)});
+                    address_of(b_.words, first), steps, address_of(b_.words, ahead), lines});
     });
   }
 
   void sum_rows() {
+    const Intrinsic& sum_bytes =
+        types_.a == DType::kU8 ? intrinsics::sum_unsigned_bytes : intrinsics::sum_signed_bytes;
     kernel_.loop("row", rows_.rows, [&](Index row) {
       const Buffer* total = kernel_.allocate("total", DType::kI32, Scope::kRegister);
       kernel_.store(total, 0,
                     -a_zero(batch_, rows_.first + row) * cast(DType::kI32, layout_.sizes.k));
       kernel_.loop("run", layout_.runs(), [&](Index run) {
-        kernel_.loop("k", layout_.run, LoopKind::kVector, [&](Index k) {
-          kernel_.accumulate(total, 0, Fn::kAdd, a_element(row, run, k));
-        });
+        kernel_.accumulate(total, 0, Fn::kAdd, sum_bytes({a_address(row, run, 0), layout_.run}));
       });
       kernel_.store(row_sums_, row, load(total));
     });

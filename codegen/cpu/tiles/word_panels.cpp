@@ -18,6 +18,8 @@ constexpr int64_t kWordBytes = 4;
 constexpr int kLargestPairSum = INT16_MAX / UINT8_MAX;
 // An outlier takes about as long as this many cycles for a word of a column.
 constexpr double kOutlierCycles = 20;
+// More, where its run must be found first.
+constexpr double kOutlierCyclesInRuns = 36;
 constexpr int64_t kLeastOutlierBound = 256;
 
 Expr part_of_word(const WordLayout& layout, const BatchElement& element, const Indices& at,
@@ -77,7 +79,8 @@ class BytePanels {
       words += static_cast<double>(words_ * width_);
       for_each_outlier(panel, instruction.step_words, [&](int64_t, int64_t) { ++outliers; });
     }
-    return instruction.cycles + kOutlierCycles * outliers / words;
+    const double each = layout_.runs() == 1 ? kOutlierCycles : kOutlierCyclesInRuns;
+    return instruction.cycles + each * outliers / words;
   }
 
   Outliers take_outliers(Ports& ports, int64_t step_words) {

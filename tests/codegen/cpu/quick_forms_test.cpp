@@ -18,9 +18,13 @@ TEST(QuickForms, KeepsAWideIntegerInFloats) {
                "%y:f32[0] = @integer_part(min(max(%x:f32[0], f32(0)), f32(4294967296)))");
 }
 
-TEST(QuickForms, AddsNoZeroPointOfZero) {
-  expect_loops(use_quick_forms, "%y:u8[0] = cast:u8(add(round(%x:f32[0]), f32(0)))",
-               "%y:u8[0] = cast:u8(round(%x:f32[0]))");
+TEST(QuickForms, RoundsToACodeInOneStepIfItsZeroPointIsOne) {
+  expect_loops(use_quick_forms, R"(
+    %y:u8[0] = cast:u8(add(round(%x:f32[0]), f32(3)))
+    %z:u8[0] = cast:u8(add(round(%x[0]), f32(0.5))))",
+               R"(
+    %y:u8[0] = @nearest_code(u8(3), %x:f32[0])
+    %z:u8[0] = cast:u8(add(round(%x[0]), f32(0.5))))");
 }
 
 }  // namespace

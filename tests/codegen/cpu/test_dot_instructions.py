@@ -218,3 +218,50 @@ def test_a_library_asks_only_for_the_extensions_that_it_uses(tmp_path):
             "--arch",
             "x86-64-v3+amx-int8",
         )
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 compiler")
+@pytest.mark.parametrize(
+    ("lanes", "flags", "ours", "theirs"),
+    [
+        (8, "-mavx2 -mavxvnni", "dot_vnni_vi32(c, a, b)", "_mm256_dpbusd_avx_epi32(c, a, b)"),
+        (16, "-mavx512vnni", "dot_vnni_vi32(c, a, b)", "_mm512_dpbusd_epi32(c, a, b)"),
+        (16, "-mavx512bw", "dot_pairs_vi32((vi32){0}, a, b)", "_mm512_maddubs_epi16(a, b)"),
+        (
+            16,
+            "-mavx512bf16",
+            "dot_bf16_vf32((vf32)c, a, b)",
+            "_mm512_dpbf16_ps((__m512)c, (__m512bh)a, (__m512bh)b)",
+        ),
+        (
+            16,
+            "-mamx-int8",
+            "({ TECC_TILE_DOT(tdpbusd, 0, 4, 6); c; })",
+            "({ _tile_dpbusd(0, 4, 6); c; })",
+        ),
+        (
+            16,
+            "-mamx-bf16",
+            "({ TECC_TILE_DOT(tdpbf16ps, 0, 4, 6); c; })",
+            "({ _tile_dpbf16ps(0, 4, 6); c; })",
+        ),
+        (16, "-mamx-int8", "({ TECC_TILE_LOAD(4, p, n); c; })", "({ _tile_loadd(4, p, n); c; })"),
+        (16, "-mamx-int8", "({ TECC_TILE_STORE(1, p, n); c; })", "({ _tile_stored(1, p, n); c; })"),
+    ],
+)
+def test_the_assembly_is_what_intels_intrinsic_gives(lanes, flags, ours, theirs, tmp_path):
+    """The plain models cannot tell whether the real instructions get their operands in order."""
+    vector = f"__m{lanes * 32}i"
+    (tmp_path / "both.c").write_text(f"""#include <immintrin.h>
+        #define TECC_LANES {lanes}
+        #include "runtime/kernel/cpu.h"
+        #define DEFINE(name, V, ...) V name(V c, V a, V b, char* p, long n) \\
+            {{ return (V)__VA_ARGS__; }}
+        DEFINE(ours, vi32, {ours})
+        DEFINE(theirs, {vector}, {theirs})""")
+    level = "-march=x86-64-v4" if lanes == 16 else "-march=x86-64-v3"
+    options = ["-O2", "-ffunction-sections", "-I", ROOT, level, *flags.split()]
+    run("cc", *options, "-c", tmp_path / "both.c", "-o", tmp_path / "both.o")
+    for name in ("ours", "theirs"):
+        run("objcopy", "-Obinary", f"-j.text.{name}", tmp_path / "both.o", tmp_path / name)
+    assert (tmp_path / "ours").read_bytes() == (tmp_path / "theirs").read_bytes() != b""

@@ -5,7 +5,7 @@
 #include "codegen/package/weights.h"
 #include "ir/loop/library_call.h"
 #include "ir/ops/quantized.h"
-#include "passes/graph/fuse_quantization.h"
+#include "passes/quantization/fuse_quantization.h"
 
 namespace tecc {
 namespace {

@@ -1,4 +1,4 @@
-#include "passes/graph/move_quantization.h"
+#include "passes/quantization/move_quantization.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "passes/graph/fuse_quantization.h"
+#include "passes/quantization/fuse_quantization.h"
 
 #include <algorithm>
 #include <bit>
@@ -203,7 +203,10 @@ std::optional<std::string> why_not_in_integers(const Node& node) {
   const auto x = Dequantized::of(node.operands[0]);
   const auto w = Dequantized::of(node.operands[1]);
   if (!x) return "the model does not quantise its input";
-  if (!w) return "the model does not quantise its weights";
+  if (!w && is_weight(node.operands[1]) && !is_constant(node.operands[1])) {
+    return "its weights are rearranged or changed after they are dequantised";
+  }
+  if (!w) return "its weights are not quantised, or are too few to be kept so";
   if (!x->has_bytes()) return cat("its input is ", x->format().name);
   if (!w->has_bytes()) return cat("its weights are ", w->format().name);
   if (!x->is_uniform()) return "its input has more than one scale";
@@ -215,15 +218,11 @@ std::optional<std::string> why_not_in_integers(const Node& node) {
   return std::nullopt;
 }
 
-Graph fuse_quantization(const Graph& graph, const FusionOptions& options,
-                        const std::function<bool(const Node&)>& is_supported,
+Graph fuse_quantization(const Graph& graph, const std::function<bool(const Node&)>& is_supported,
                         const std::function<bool(const Node&)>& is_claimed) {
   return rewrite_graph(graph, [&](Rewriting& rewriting, const Node& node) -> std::optional<Values> {
     if (node.attributes.contains(kPlain) && !is_lazy(node)) return requantize(rewriting, node);
-    if (!has_quantized_factor(node) || is_claimed(node) ||
-        options.forces_any({node.origins.begin(), node.origins.end()})) {
-      return std::nullopt;
-    }
+    if (!has_quantized_factor(node) || is_claimed(node)) return std::nullopt;
     if (!why_not_in_integers(node)) {
       const Value totals = in_integers(rewriting, node);
       if (is_supported(*totals.producer())) return Values{scale_totals(rewriting, node, totals)};

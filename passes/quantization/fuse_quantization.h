@@ -1,15 +1,14 @@
 #pragma once
 
 #include "ir/graph/model.h"
-#include "passes/plan/fusion_options.h"
 
 namespace tecc {
 
 /// Makes a matmul or a convolution of dequantised operands work on their codes: in integers if both
 /// have 8 bits, and as a quantized_matmul if only the weight is quantised. `is_supported` says
-/// whether the target has a kernel for a new node, and `is_claimed` whether a plugin takes the old.
-Graph fuse_quantization(const Graph& graph, const FusionOptions& options,
-                        const std::function<bool(const Node&)>& is_supported,
+/// whether the target has a kernel for a new node, and `is_claimed` whether a plugin or the user
+/// wants the old one.
+Graph fuse_quantization(const Graph& graph, const std::function<bool(const Node&)>& is_supported,
                         const std::function<bool(const Node&)>& is_claimed);
 
 /// Whether either factor of a contraction is dequantised.
