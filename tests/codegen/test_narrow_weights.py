@@ -138,8 +138,8 @@ def test_a_tied_table_of_halves_is_stored_once(random, tmp_path, dtype):
 
 
 def test_a_tied_table_of_four_bits_is_stored_once(compile_model, random):
-    node, weights, matrix = n_bits(random, "a", DEPTH, 2 * COLUMNS)
-    text = f"""g (int64[n] tokens) => (float[n, {DEPTH}] x_a, float[n, {2 * COLUMNS}] y_a) {{
+    node, weights, matrix = n_bits(random, "a", DEPTH, 3 * COLUMNS)
+    text = f"""g (int64[n] tokens) => (float[n, {DEPTH}] x_a, float[n, {3 * COLUMNS}] y_a) {{
         shape = Constant<value_ints = [0, -1]>()  table = Reshape(w_a, shape)
         x_a = com.microsoft.GatherBlockQuantized<block_size = 32>(table, tokens, s_a)  {node} }}"""
     compiled = compile_small(compile_model, make_model(text, **weights))
