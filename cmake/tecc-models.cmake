@@ -1,6 +1,6 @@
 # tecc_add_model(name model.onnx TARGET cpu|cuda
 #                [PRECISION precision] [ARCH arch...] [CONFIG file.yaml] [PLUGINS plugin...]
-#                [OPTIONS flag...] [DEPENDS file...])
+#                [INPUT_VALUES name=value...] [OPTIONS flag...] [DEPENDS file...])
 #
 # Compiles the model into libname.so whenever it or its external data changes. Linking with the
 # target `name` gives that and the header name.h. `name::library` stands for the file, as in
@@ -10,7 +10,8 @@ cmake_policy(PUSH)
 cmake_policy(VERSION 3.19...3.25)
 
 function(tecc_add_model name model)
-  cmake_parse_arguments(PARSE_ARGV 2 ARG "" "TARGET;PRECISION;CONFIG" "ARCH;PLUGINS;OPTIONS;DEPENDS")
+  cmake_parse_arguments(PARSE_ARGV 2 ARG "" "TARGET;PRECISION;CONFIG"
+    "ARCH;PLUGINS;INPUT_VALUES;OPTIONS;DEPENDS")
   if(DEFINED ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "tecc_add_model(${name}): unknown arguments: ${ARG_UNPARSED_ARGUMENTS}")
   endif()
@@ -34,6 +35,9 @@ function(tecc_add_model name model)
       string(TOLOWER ${keyword} flag)
       list(APPEND flags --${flag} "${ARG_${keyword}}")
     endif()
+  endforeach()
+  foreach(value IN LISTS ARG_INPUT_VALUES)
+    list(APPEND flags "--input-value=${value}")
   endforeach()
   foreach(plugin IN LISTS ARG_PLUGINS)
     if(TARGET "${plugin}")

@@ -10,5 +10,5 @@ else()
 endif()
 set_source_files_properties(package/digest.cpp PROPERTIES
   COMPILE_OPTIONS "-O2;-isystem;${TECC_XXHASH_INCLUDE_DIR}")
-add_library(tecc_codegen STATIC ${sources})
+add_library(tecc_codegen STATIC ${sources} ../runtime/cpu/cores.c)
 target_link_libraries(tecc_codegen PUBLIC tecc_ir tecc_passes PRIVATE dl pthread)

@@ -2,6 +2,8 @@
 #include "frontend/import.h"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 
 #include "frontend/coding.h"
 #include "frontend/proto/reader.h"
@@ -152,6 +154,55 @@ Datum add_input(Builder& builder, const std::string& name, ElementType type, con
   return Datum::tensor(reshape(builder, codes, shape), type.coding);
 }
 
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  Number number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+/// As a Scalar holds it. Users also write 16000 as 16000.0 or 1.6e4.
+std::optional<int64_t> parse_integer(const std::string& text, DType type) {
+  if (type == DType::kBool && (text == "true" || text == "false")) return text == "true" ? 1 : 0;
+  if (const auto large = parse_number<uint64_t>(text); large && type == DType::kU64) return *large;
+  std::optional<int64_t> integer = parse_number<int64_t>(text);
+  const double real = parse_number<double>(text).value_or(0.5);
+  if (!integer && real == std::trunc(real) && std::abs(real) < 0x1p53) {
+    integer = static_cast<int64_t>(real);
+  }
+  const bool wraps_around = type == DType::kU64 && integer < 0;
+  return wraps_around || (type == DType::kBool && integer != 0 && integer != 1) ? std::nullopt
+                                                                                : integer;
+}
+
+Tensor fixed_value(const Declaration& input, ElementType type, const std::string& text) {
+  const std::vector<OnnxDim> dims = input.dims.value_or(std::vector<OnnxDim>());
+  if (std::ranges::any_of(dims, [](const OnnxDim& dim) { return dim.size != 1; })) {
+    refuse("--input-value is for an input that has exactly one element");
+  }
+  if (type.coding != Coding::kNone) refuse("--input-value cannot give a ", type);
+  Tensor tensor(type.dtype, Integers(dims.size(), 1));
+  bool fits = false;
+  if (const auto real = parse_number<double>(text); real && is_float(type.dtype)) {
+    tensor.set(0, {.real = *real});
+    fits = std::isinf(tensor.number_at(0)) == std::isinf(*real);
+  } else if (const auto integer = parse_integer(text, type.dtype)) {
+    tensor.set(0, {.integer = *integer});
+    fits = tensor.at(0).integer == *integer;
+  }
+  if (!fits) refuse("'", text, "' is no value of its type, ", type);
+  return tensor;
+}
+
+void check_fixed_inputs(const std::vector<Declaration>& inputs, const ImportOptions& options) {
+  std::set<std::string> names;
+  for (const Declaration& input : inputs) names.insert(input.name);
+  for (const auto& [name, text] : options.input_values) {
+    if (!names.contains(name)) refuse("there is no input '", name, "'; the inputs are ", names);
+  }
+}
+
 Value as_output(Builder& builder, const Declaration& declared, const Datum& output) {
   if (!output.is_tensor()) {
     refuse("the output '", declared.name, "' is ", output, ": only tensors are supported");
@@ -177,6 +228,7 @@ Graph import_model(const OnnxModel& model, const ImportOptions& options) {
   if (model.graph.outputs.empty()) refuse("the model has no outputs");
   check_names(model.graph.inputs);
   check_names(model.graph.outputs);
+  check_fixed_inputs(model.graph.inputs, options);
   refuse_unsupported_ops(model);
   Builder builder;
   Graph graph;
@@ -187,6 +239,12 @@ Graph import_model(const OnnxModel& model, const ImportOptions& options) {
     try {
       if (!input.is_tensor) refuse("only tensors are supported, not sequences, maps or optionals");
       const ElementType type = element_type(input.type_code);
+      if (const auto fixed = options.input_values.find(input.name);
+          fixed != options.input_values.end()) {
+        builder.set_origin({}, input.name);
+        inputs.push_back(Datum::tensor(builder.constant(fixed_value(input, type, fixed->second))));
+        continue;
+      }
       graph.inputs.push_back(spec_of(input.name, type, shapes.shape_of(input, false)));
       inputs.push_back(add_input(builder, input.name, type, graph.inputs.back().shape));
       const Shape tied = shapes.shape_of(input, true);

@@ -14,6 +14,8 @@ struct ImportOptions {
   std::map<std::string, std::vector<int64_t>> input_shapes;
   /// Bounds by dimension name. Equal bounds make the dimension a constant.
   std::map<std::string, Interval> dims;
+  /// By input name: a number, "true" or "false", which takes the place of that scalar.
+  std::map<std::string, std::string> input_values;
 };
 
 /// Throws a UserError that names the cause, and all unsupported nodes at once.

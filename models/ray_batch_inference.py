@@ -31,6 +31,10 @@ class Predictor:
         return self.model.run(batch)
 
 
+def gpus_per_actor(model: tecc.Model) -> int:
+    return 1 if model.target == "cuda" else 0
+
+
 def infer(
     library: Path,
     rows: NDArray[Any],
@@ -40,7 +44,8 @@ def infer(
 ) -> Batch:
     import ray.data
 
-    (only_input,) = tecc.load(library).inputs
+    model = tecc.load(library)
+    (only_input,) = model.inputs
     ray.data.DataContext.get_current().execution_options.preserve_order = True
     # A block is a batch. Rounding can depend on a row's place in one, so Ray must not recut them.
     blocks = [rows[start : start + batch_size] for start in range(0, len(rows), batch_size)]
@@ -53,6 +58,7 @@ def infer(
             batch_size=None,
             compute=ray.data.ActorPoolStrategy(size=actors),
             num_cpus=1,
+            num_gpus=gpus_per_actor(model),  # Ray shows an actor only its own GPU
             max_restarts=MOST_RETRIES,
             max_task_retries=MOST_RETRIES,
         )
@@ -85,6 +91,15 @@ def running_cluster(address: str) -> Any:
     return ray.init(address)
 
 
+def check_gpus(library: Path, actors: int) -> None:
+    """Ray would wait for ever for actors that it cannot place."""
+    import ray
+
+    present = int(ray.cluster_resources().get("GPU", 0))
+    if actors * gpus_per_actor(tecc.load(library)) > present:
+        raise SystemExit(f"each of the {actors} actors needs a GPU, and the cluster has {present}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", type=Path, help="whose tensors all have a dynamic first size")
@@ -100,6 +115,7 @@ def main() -> None:
 
     address = options.address
     with running_cluster(address) if address else local_cluster(options.actors + 1):
+        check_gpus(options.library, options.actors)
         results = infer(options.library, np.asarray(rows), options.actors, options.batch_size)
     np.savez(options.results, allow_pickle=False, **results)
     print(f"{options.results}: {', '.join(results)} for {len(rows)} rows")

@@ -123,11 +123,18 @@ void model_context_destroy(model_context* context) {
 
 void model_shutdown(void) {
   tecc_implicit_contexts_release();
+  tecc_spare_outputs_release();
   if (tecc_this_program.backend->shutdown) tecc_this_program.backend->shutdown();
 }
 
 const model_signature* model_get_signature(void) {
   return tecc_signature();
+}
+
+int32_t model_check_hardware(int32_t device_id) {
+  const tecc_backend* backend = tecc_this_program.backend;
+  if (backend->check_processor) TECC_TRY(backend->check_processor());
+  return backend->check_gpu ? backend->check_gpu(device_id) : MODEL_OK;
 }
 
 static int32_t copy_output_shapes(const tecc_binding* binding, int64_t* const* shapes) {

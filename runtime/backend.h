@@ -39,6 +39,10 @@ struct tecc_backend {
 
   /* Fails if this processor cannot run the generated host code. */
   int32_t (*check_processor)(void);
+  /* Fails if the driver or this GPU does not suit the library. */
+  int32_t (*check_gpu)(int32_t device_id);
+  /* Whether work that the caller keeps may refer to the context's buffers. */
+  bool (*has_lent_buffers)(model_context* context);
   /* Waits for the runs so far, and completes the profile. */
   int32_t (*synchronize)(model_context* context);
   /* Memory for outputs on a GPU. It outlives the contexts. */

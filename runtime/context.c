@@ -6,6 +6,11 @@
 #include "runtime/error.h"
 #include "runtime/weights.h"
 
+/* Less than this is not worth giving back. */
+static const int64_t kLeastBytesGivenBack = 8 << 20;
+/* A small run asks for less than this part of the largest request. */
+static const int64_t kSmallPart = 4;
+
 static int32_t set_up(model_context* context, const model_context_options* options) {
   TECC_TRY(tecc_binding_create(&context->binding));
   const size_t bytes = (tecc_this_program.input_count + 1) * sizeof(void*);
@@ -64,13 +69,31 @@ static int32_t run_bound(model_context* context) {
   return tecc_weights_end_use(revision);
 }
 
+static bool is_oversized(model_context* context) {
+  if (context->run_request > context->largest_request) {
+    context->largest_request = context->run_request;
+  }
+  const bool is_small = context->largest_request >= kLeastBytesGivenBack &&
+                        context->run_request < context->largest_request / kSmallPart;
+  context->small_runs = is_small ? context->small_runs + 1 : 0;
+  context->run_request = 0;
+  const tecc_backend* backend = tecc_this_program.backend;
+  if (backend->has_lent_buffers && backend->has_lent_buffers(context)) context->small_runs = 0;
+  return context->small_runs >= TECC_RUNS_UNTIL_GIVEN_BACK;
+}
+
 int32_t tecc_context_run(model_context* context, const model_tensor* inputs,
                          model_tensor* outputs) {
   TECC_TRY(tecc_bind_tensors(context->binding, inputs, outputs, context->device_id));
   const int32_t status = run_bound(context);
   tecc_binding_finish(context->binding, status == MODEL_OK);
   /* What grew for a call that was too large would starve the next one. */
-  if (status == MODEL_OUT_OF_MEMORY) tecc_this_program.backend->release_buffers(context);
+  if (is_oversized(context) || status == MODEL_OUT_OF_MEMORY) {
+    tecc_this_program.backend->release_buffers(context);
+    context->largest_request = context->small_runs = 0;
+  }
+  if (status == MODEL_OUT_OF_MEMORY) tecc_spare_outputs_release();
+  tecc_spare_outputs_age();
   return status;
 }
 
@@ -104,11 +127,27 @@ int32_t tecc_implicit_context_borrow(int32_t device_id, model_context** result) 
   return create(&options, true, result);
 }
 
+/* One that calls needed only while they overlapped would keep its large buffers for ever. */
+static model_context* take_forgotten_context(uint64_t now) {
+  for (model_context** link = &idle_contexts; *link; link = &(*link)->next_idle) {
+    model_context* context = *link;
+    if (context->largest_request < kLeastBytesGivenBack) continue;
+    if (now - context->last_return < (uint64_t)16 * TECC_RUNS_UNTIL_GIVEN_BACK) continue;
+    *link = context->next_idle;
+    return context;
+  }
+  return NULL;
+}
+
 void tecc_implicit_context_return(model_context* context) {
+  static uint64_t returns;
   lock_idle();
+  context->last_return = ++returns;
   context->next_idle = idle_contexts;
   idle_contexts = context;
+  model_context* forgotten = take_forgotten_context(returns);
   unlock_idle();
+  if (forgotten) tecc_context_destroy(forgotten);
 }
 
 void tecc_implicit_contexts_release(void) {

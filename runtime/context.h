@@ -14,6 +14,11 @@ struct model_context {
   tecc_binding* binding;
   tecc_profile profile;
   uint64_t seed; /* for the next run, or 0 to ask the system */
+  /* The largest request for memory in this run, and in all since the buffers were released. */
+  int64_t run_request;
+  int64_t largest_request;
+  int32_t small_runs;   /* in a row */
+  uint64_t last_return; /* of an implicit context, counted in calls */
   int32_t device_id;
   bool profiling;
   bool implicit; /* made by the library, for calls with a NULL context */
@@ -23,6 +28,10 @@ struct model_context {
 
 static inline model_context* tecc_context_of(tecc_call* call) {
   return (model_context*)call;
+}
+
+static inline void tecc_note_request(model_context* context, int64_t bytes) {
+  if (bytes > context->run_request) context->run_request = bytes;
 }
 
 int32_t tecc_context_create(const model_context_options* options, model_context** result);

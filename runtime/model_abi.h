@@ -109,6 +109,13 @@ typedef struct model_labels {
   const int64_t* numbers;   /* NULL if they are names */
 } model_labels;
 
+/* One of the keys and values that the model's author put into its file. */
+typedef struct model_metadata_item {
+  const char* key;
+  const char* value;
+  size_t value_size; /* without the zero byte that ends it */
+} model_metadata_item;
+
 /* Later versions may add fields at the end. */
 typedef struct model_signature {
   size_t struct_size;
@@ -121,6 +128,8 @@ typedef struct model_signature {
   size_t output_count;
   const model_tensor_info* outputs;
   const model_labels* output_labels; /* one for each output, or NULL if none has any */
+  size_t metadata_count;
+  const model_metadata_item* metadata; /* in the order of the keys */
 } model_signature;
 
 typedef struct model_profile_event {
@@ -150,7 +159,8 @@ extern "C" {
  * names. A failed run leaves nothing allocated. Inputs are never written.
  *
  * With a NULL context the call is synchronous and safe from any number of threads. With a context
- * of a cuda model, and every tensor on the GPU, it returns once the work is queued. */
+ * of a cuda model, and every tensor on the GPU, it returns once the work is queued,
+ * unless it allocates an output. */
 int32_t model_run(model_context* context, const model_tensor* inputs, size_t input_count,
                   model_tensor* outputs, size_t output_count);
 
@@ -181,6 +191,10 @@ void model_shutdown(void);
 
 /* Valid while the library is loaded. NULL only if memory ran out. Needs no GPU. */
 const model_signature* model_get_signature(void);
+
+/* Whether this machine can run the model: its processor, or else its driver and GPU `device_id`.
+ * Fails as the first run would, but loads nothing onto the GPU. */
+int32_t model_check_hardware(int32_t device_id);
 
 /* Writes output i's sizes to shapes[i], with -1 for one that depends on the data. Reads only the
  * inputs' ndim and shape. shapes[i] may be NULL for a scalar. Needs no GPU. */

@@ -63,7 +63,8 @@ typedef struct tecc_cuda_image {
   int32_t is_ptx;
   const unsigned char* begin;
   const unsigned char* end;
-  int32_t is_specific; /* as for sm_90a: it runs on `sm` alone */
+  /* As for sm_90a: it runs on `sm` alone, and its kernels use griddepcontrol. */
+  int32_t is_specific;
 } tecc_cuda_image;
 
 typedef struct tecc_cuda_kernel {
@@ -119,6 +120,8 @@ typedef struct tecc_program {
   size_t output_count;
   const tecc_tensor_spec* outputs;
   const tecc_labels* output_labels; /* NULL, or one for each output */
+  size_t metadata_item_count;
+  const struct model_metadata_item* metadata_items;
   size_t launch_count;
   const tecc_launch* launches;
   size_t fault_count;
@@ -177,7 +180,7 @@ int32_t tecc_output(tecc_call* call, size_t index, const int64_t* shape, void** 
 /* Copies within the device, in order with the launches. */
 int32_t tecc_copy(tecc_call* call, void* target, const void* source, int64_t bytes);
 
-/* Waits for the launches so far, fails if one raised a fault, and copies to the host. */
+/* Copies to the host. If that must wait for the launches so far, it fails if one raised a fault. */
 int32_t tecc_read(tecc_call* call, void* host_target, const void* source, int64_t bytes);
 
 /* A number of 63 bits, from which this run's random ops draw. Called at most once in a run. */

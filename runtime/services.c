@@ -1,9 +1,11 @@
 /* The services of program.h that both targets have. */
-#include <errno.h>
+#define _GNU_SOURCE
 #include <stdlib.h>
-#include <sys/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "runtime/context.h"
+#include "runtime/cpu/cores.h"
 #include "runtime/error.h"
 
 static int32_t size_overflowed(void) {
@@ -22,6 +24,7 @@ int32_t tecc_broken_constraint(const char* format, ...) {
 int32_t tecc_workspace(tecc_call* call, size_t slot, int64_t bytes, int64_t kept_bytes,
                        char** data) {
   if (bytes < 0 || kept_bytes < 0) return size_overflowed();
+  tecc_note_request(tecc_context_of(call), bytes);
   return tecc_this_program.backend->workspace(tecc_context_of(call), slot, bytes, kept_bytes, data);
 }
 
@@ -45,10 +48,9 @@ int32_t tecc_read(tecc_call* call, void* host_target, const void* source, int64_
 static int32_t read_seed_variable(uint64_t* seed) {
   const char* setting = getenv("TECC_SEED");
   if (!setting || !*setting) return MODEL_OK;
-  char* end;
-  errno = 0;
-  const long long value = strtoll(setting, &end, 10);
-  if (*end || errno != 0 || value < 1) {
+  const char* rest = setting + (*setting == '+');
+  const int64_t value = tecc_parse_count(&rest);
+  if (*rest || value < 1) {
     return tecc_fail(MODEL_INVALID_ARGUMENT, "TECC_SEED: expected a number from 1 on, got '%s'",
                      setting);
   }
@@ -63,7 +65,7 @@ int32_t tecc_random_seed(tecc_call* call, int64_t* seed) {
   if (bits != 0) {
     /* A long stride keeps the sequences of nearby seeds apart. */
     context->seed += 0x9e3779b97f4a7c15;
-  } else if (getrandom(&bits, sizeof bits, 0) != sizeof bits) {
+  } else if (syscall(SYS_getrandom, &bits, sizeof bits, 0) != sizeof bits) {
     /* Asking in each run, and not once, also sets the children of a fork apart. */
     return tecc_fail(MODEL_DEVICE_ERROR, "the system gave no random seed: set TECC_SEED");
   }

@@ -60,7 +60,9 @@ static model_signature* build(void) {
                                  .inputs = tensors,
                                  .output_count = program->output_count,
                                  .outputs = tensors + program->input_count,
-                                 .output_labels = program->output_labels};
+                                 .output_labels = program->output_labels,
+                                 .metadata_count = program->metadata_item_count,
+                                 .metadata = program->metadata_items};
   return signature;
 }
 

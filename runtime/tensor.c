@@ -2,6 +2,7 @@
 #include "runtime/tensor.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -112,12 +113,100 @@ int64_t tecc_tensor_bytes(const tecc_tensor_spec* spec, const int64_t* shape) {
   return empty ? 0 : bits / 8 + (bits % 8 != 0);
 }
 
+/* ---- Spare outputs ---- */
+
+/* From this size on, the C library maps and unmaps each block. */
+static const size_t kLeastSpareBytes = 128 << 10;
+
+/* Lies in the block itself. */
+typedef struct spare {
+  struct spare* next;
+  size_t capacity;
+  int32_t idle_runs;
+} spare;
+
+static spare* spares; /* the latest to be freed is first */
+static atomic_bool has_spares;
+/* Nobody waits for it, so a fork at any moment is harmless. */
+static atomic_flag spares_are_busy = ATOMIC_FLAG_INIT;
+
+static bool try_lock_spares(void) {
+  return !atomic_flag_test_and_set_explicit(&spares_are_busy, memory_order_acquire);
+}
+
+static void unlock_spares(void) {
+  atomic_store_explicit(&has_spares, spares != NULL, memory_order_relaxed);
+  atomic_flag_clear_explicit(&spares_are_busy, memory_order_release);
+}
+
+/* Two runs' worth stay, for a caller who holds one run's outputs during the next. */
+static void age_spares(int32_t runs) {
+  size_t room = 2 * tecc_this_program.output_count;
+  for (spare** link = &spares; *link;) {
+    spare* block = *link;
+    block->idle_runs += runs;
+    if (room > 0 && block->idle_runs < TECC_RUNS_UNTIL_GIVEN_BACK) {
+      --room;
+      link = &block->next;
+    } else {
+      *link = block->next;
+      free(block);
+    }
+  }
+}
+
+void tecc_spare_outputs_age(void) {
+  if (!atomic_load_explicit(&has_spares, memory_order_relaxed) || !try_lock_spares()) return;
+  age_spares(1);
+  unlock_spares();
+}
+
+__attribute__((destructor)) void tecc_spare_outputs_release(void) {
+  if (!try_lock_spares()) return;
+  age_spares(TECC_RUNS_UNTIL_GIVEN_BACK);
+  unlock_spares();
+}
+
+/* A caller may keep an output for long, so it gets no block that is far too large. */
+static bool take_spare(tecc_owned_tensor* owned, size_t bytes) {
+  if (!try_lock_spares()) return false;
+  spare** link = &spares;
+  while (*link && ((*link)->capacity < bytes || (*link)->capacity / 2 > bytes)) {
+    link = &(*link)->next;
+  }
+  spare* block = *link;
+  if (block) {
+    *link = block->next;
+    owned->data = block;
+    owned->capacity = block->capacity;
+  }
+  unlock_spares();
+  return block != NULL;
+}
+
+static bool keep_spare(const tecc_owned_tensor* owned) {
+  if (owned->capacity < kLeastSpareBytes || !try_lock_spares()) return false;
+  spare* block = owned->data;
+  *block = (spare){spares, owned->capacity, 0};
+  spares = block;
+  age_spares(0);
+  unlock_spares();
+  return true;
+}
+
+/* ---- Outputs that the library allocates ---- */
+
 static int32_t allocate_data(tecc_owned_tensor* owned, int64_t bytes) {
   if (bytes == 0) return MODEL_OK;
   if (tecc_is_gpu(owned->device)) {
     return tecc_this_program.backend->allocate_output(owned->device.device_id, bytes, &owned->data);
   }
-  if (posix_memalign(&owned->data, TECC_ALIGNMENT, (size_t)bytes) != 0) {
+  owned->capacity = (size_t)bytes;
+  if (owned->capacity >= kLeastSpareBytes) {
+    if (take_spare(owned, (size_t)bytes)) return MODEL_OK;
+    owned->capacity += owned->capacity / 8; /* for sizes that creep up */
+  }
+  if (posix_memalign(&owned->data, TECC_ALIGNMENT, owned->capacity) != 0) {
     return tecc_out_of_host_memory((size_t)bytes, "an output");
   }
   return MODEL_OK;
@@ -144,7 +233,7 @@ int32_t tecc_owned_tensor_create(const tecc_tensor_spec* spec, const int64_t* sh
 void tecc_owned_tensor_destroy(tecc_owned_tensor* owned) {
   if (!owned) return;
   if (!tecc_is_gpu(owned->device)) {
-    free(owned->data);
+    if (!keep_spare(owned)) free(owned->data);
   } else if (owned->data) {
     tecc_this_program.backend->free_output(owned->device.device_id, owned->data);
   }

@@ -6,6 +6,9 @@
 #include "runtime/model_abi.h"
 #include "runtime/program.h"
 
+/* Memory that so many runs have not needed is given back. */
+#define TECC_RUNS_UNTIL_GIVEN_BACK 64
+
 /* A short text, returned by value so that it can stand among printf's arguments. */
 typedef struct tecc_text {
   char chars[256];
@@ -30,6 +33,7 @@ int64_t tecc_tensor_bytes(const tecc_tensor_spec* spec, const int64_t* shape);
  * is how model_tensor_free finds the rest. */
 typedef struct tecc_owned_tensor {
   void* data;
+  size_t capacity;
   model_device device;
   int64_t shape[];
 } tecc_owned_tensor;
@@ -39,6 +43,11 @@ int32_t tecc_owned_tensor_create(const tecc_tensor_spec* spec, const int64_t* sh
 
 /* Ignores NULL. */
 void tecc_owned_tensor_destroy(tecc_owned_tensor* owned);
+
+/* Large outputs on the host are kept once they are freed, since the C library would give a later
+ * run fresh pages, and each of those costs a fault. The first of these counts a run. */
+void tecc_spare_outputs_age(void);
+void tecc_spare_outputs_release(void);
 
 model_tensor tecc_owned_tensor_view(tecc_owned_tensor* owned, const tecc_tensor_spec* spec);
 

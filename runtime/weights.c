@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -130,6 +131,11 @@ static bool is_same_time(struct timespec a, struct timespec b) {
   return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
+/* No name for fstat links with both old and new versions of glibc. */
+static bool read_status(int file, struct stat* status) {
+  return syscall(SYS_fstat, file, status) == 0;
+}
+
 static bool is_mapped_file(const struct stat* status) {
   return status->st_dev == mapped.status.st_dev && status->st_ino == mapped.status.st_ino;
 }
@@ -139,7 +145,7 @@ static int32_t check_file(int file, const char* path) {
   struct timespec now;
   struct stat status;
   clock_gettime(CLOCK_REALTIME, &now);
-  if (fstat(file, &status) != 0) return system_failure("read", path);
+  if (!read_status(file, &status)) return system_failure("read", path);
   TECC_TRY(check_ends(file, path, (uint64_t)status.st_size));
   TECC_TRY(check_contents(file, path));
   if (!is_mapped_file(&status) || !is_same_time(status.st_mtim, mapped.status.st_mtim)) {
@@ -190,7 +196,7 @@ static int32_t find_and_map_file(void) {
 
 /* A daemon may have closed every descriptor, and given this one's number to another file. */
 static bool is_still_open(struct stat* status) {
-  return fstat(mapped.file, status) == 0 && is_mapped_file(status);
+  return read_status(mapped.file, status) && is_mapped_file(status);
 }
 
 static void close_file(void) {

@@ -68,6 +68,10 @@ class Nvrtc {
     if (library_ == nullptr) {
       refuse("cannot load NVRTC from the CUDA Toolkit at '", root.string(), "'");
     }
+    // NVRTC asks the loader for this by name, and in NVIDIA's wheels has no path that leads to it.
+    const std::string builtins =
+        cat("libnvrtc-builtins.so.", version() / 1000, ".", version() % 1000 / 10);
+    dlopen((path_.parent_path() / builtins).c_str(), RTLD_LAZY);
   }
 
 #define TECC_NVRTC(function) find<decltype(function)>(#function)

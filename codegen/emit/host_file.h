@@ -13,7 +13,8 @@ struct HostWeights {
 
 /// The C file that defines the model's `tecc_program`: its signature and its host function.
 std::string write_host_file(const Program& program, const Backend& backend,
-                            const DeviceCode& device_code, const HostWeights& weights);
+                            const DeviceCode& device_code, const HostWeights& weights,
+                            const std::map<std::string, std::string>& metadata);
 
 /// The header for the library's users: the model's own tensors, and then `abi`.
 std::string write_header(const Graph& graph, const Backend& backend, const std::string& abi);

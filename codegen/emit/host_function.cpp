@@ -289,14 +289,15 @@ class RunWriter : public HostWriter {
     const bool is_computed_here = is_produced_by(source, "symbolic");
     const std::string values = new_name("values");
     if (!is_computed_here) {
-      code().line("int64_t ", values, "[", symbols.size(), "];");
+      code().line(c_type(source.dtype()), " ", values, "[", symbols.size(), "];");
       write_try("tecc_read", {values, pointer(source), "sizeof " + values});
     }
     for (size_t k = 0; k < symbols.size(); ++k) {
       const Index symbol = symbols[k];
-      const std::string value = is_computed_here
-                                    ? expr(source.producer()->attribute<Exprs>("elements")[k])
-                                    : cat(values, "[", k, "]");
+      const std::string value =
+          is_computed_here
+              ? expr(source.producer()->attribute<Exprs>("elements")[k])
+              : cat(values, "[", k, "]", source.dtype() == DType::kBool ? " != 0" : "");
       code().line("const int64_t ", name_of(symbol), " = ", value, ";");
       // The algebra takes the bounds for granted, so they are compared as text.
       Texts outside;

@@ -111,6 +111,25 @@ Command runtime_for(const Target& target, const CCompiler& compiler) {
   return concatenated(flags, Command(sources.begin(), sources.end()));
 }
 
+/// See runtime/glibc/stubs.c. They come before the real libraries, which the linker then skips.
+Command glibc_stubs_for(const Target& target, const CCompiler& compiler) {
+  const fs::path sources = installation_root() / "share/tecc/runtime/glibc";
+  Command stubs;
+  for (const std::string soname : {"libm.so.6", "libpthread.so.0", "libdl.so.2"}) {
+    const std::string name = soname.substr(0, soname.find('.'));
+    if (!is_foreign(target)) {
+      stubs.push_back(installation_root() / "lib/tecc/glibc" / (name + ".so"));
+      continue;
+    }
+    stubs.push_back(name + "_stub.so");
+    compiler.run({"-shared", "-fPIC", "-nostdlib", "-fno-builtin", "-DTECC_STUB_" + name,
+                  "-Wl,-soname," + soname, "-Xlinker",
+                  "--version-script=" + (sources / (family_of(target) + ".map")).string(),
+                  sources / "stubs.c", "-o", stubs.back()});
+  }
+  return stubs;
+}
+
 void build(Recipe recipe, const Target& target, const CCompiler& compiler, const fs::path& folder,
            Cache& cache) {
   const Command runtime = runtime_for(target, compiler);
@@ -125,7 +144,8 @@ void build(Recipe recipe, const Target& target, const CCompiler& compiler, const
   }
   if (!recipe.weights.empty()) fs::remove(folder / kWeightsFile);  // to spare the disk
   const Command objects = objects_of(concatenated(recipe.code, recipe.weights));
-  const Command inputs = concatenated(concatenated(objects, runtime), kLibraries);
+  const Command libraries = concatenated(glibc_stubs_for(target, compiler), kLibraries);
+  const Command inputs = concatenated(concatenated(objects, runtime), libraries);
   compiler.run(concatenated(concatenated(recipe.link_flags, {"-o", "model.so"}), inputs));
   remove_rpath(folder / "model.so");
 }
@@ -197,7 +217,8 @@ StagedLibrary::StagedLibrary(const Program& program, const Backend& backend,
                       .weights = units_of(weights.embeddings, {}),
                       .link_flags = concatenated(kLinkFlags, exports.link_flags)};
   const std::vector<SourceFile> own_files{
-      {"host.c", write_host_file(program, backend, device_code, weights.for_host)},
+      {"host.c",
+       write_host_file(program, backend, device_code, weights.for_host, options_.metadata)},
       {"model.h", write_header(*program.graph, backend, exports.declarations)},
       exports.version_script,
       {"Makefile", write_makefile(recipe, backend.target().device) + device_code.make_rules},

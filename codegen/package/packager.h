@@ -12,6 +12,7 @@ struct PackageOptions {
   std::string c_compiler = "cc";
   std::string symbol_prefix = "model";
   bool has_external_weights = false;
+  std::map<std::string, std::string> metadata;  // the model's own
   /// If not empty, gets a project that builds the same library with `make`.
   std::filesystem::path source_folder;
   /// Judges the files of that project, whose names only the compile finds.

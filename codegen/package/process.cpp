@@ -1,7 +1,6 @@
 #include "codegen/package/process.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -12,6 +11,7 @@
 #include <map>
 
 #include "ir/support/interruption.h"
+#include "runtime/cpu/cores.h"
 #include "tecc/error.h"
 
 namespace tecc {
@@ -56,8 +56,8 @@ int spawn(const Child& child, const std::filesystem::path& folder, pid_t& id) {
 }  // namespace
 
 size_t core_count() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  static const size_t kCount = tecc_usable_cores();
+  return kCount;
 }
 
 std::vector<std::string> run_commands(const std::vector<Command>& commands,

@@ -86,6 +86,15 @@ std::set<std::string> find_external_locations(std::string_view model) {
   return locations;
 }
 
+std::map<std::string, std::string> find_metadata(std::string_view model) {
+  std::map<std::string, std::string> metadata;
+  for (const auto bytes : messages_in(model, onnx::ModelProto::kMetadataPropsFieldNumber)) {
+    onnx::StringStringEntryProto entry;
+    if (entry.ParseFromString(bytes)) metadata[entry.key()] = entry.value();
+  }
+  return metadata;
+}
+
 int subgraph_depth(std::string_view model) {
   constexpr std::array<int, 3> kPathToSubgraphs{onnx::GraphProto::kNodeFieldNumber,
                                                 onnx::NodeProto::kAttributeFieldNumber,

@@ -266,6 +266,14 @@ onnx::ModelProto parse_binary(const std::string& path) {
   return proto;
 }
 
+MappedBytes serialized(const std::string& path) {
+  MappedBytes file = map_model_file(path);
+  if (!path.ends_with(".onnxtxt")) return file;
+  const auto bytes =
+      std::make_shared<std::string>(parse_text(std::string(file.bytes)).SerializeAsString());
+  return {bytes, *bytes};
+}
+
 }  // namespace
 
 OnnxModel read_model(const std::string& path) {
@@ -281,9 +289,11 @@ OnnxModel read_model_text(const std::string& text) {
 }
 
 std::set<std::string> external_data_locations(const std::string& path) {
-  const MappedBytes file = map_model_file(path);
-  if (!path.ends_with(".onnxtxt")) return find_external_locations(file.bytes);
-  return find_external_locations(parse_text(std::string(file.bytes)).SerializeAsString());
+  return find_external_locations(serialized(path).bytes);
+}
+
+std::map<std::string, std::string> read_metadata(const std::string& path) {
+  return find_metadata(serialized(path).bytes);
 }
 
 OnnxAttribute read_attribute(onnx::AttributeProto proto) {

@@ -45,7 +45,7 @@ Types infer_require(const Node& node) {
   return {};
 }
 
-/// bind_symbol(x) binds: sets a symbol from each element of the i64 tensor x. A value outside
+/// bind_symbol(x) binds: sets a symbol from each element of the integers x. A value outside
 /// its symbol's bounds fails the run. With no operand, it sets one symbol to the run's random seed.
 Types infer_bind_symbol(const Node& node) {
   check_binds(node);
@@ -53,7 +53,7 @@ Types infer_bind_symbol(const Node& node) {
   expect_operands(node, 1, 1);
   const Value x = node.operands[0];
   const auto count = static_cast<int64_t>(symbols_bound_by(node).size());
-  if (x.dtype() != DType::kI64 || product(x.shape()) != count) {
+  if (is_float(x.dtype()) || product(x.shape()) != count) {
     refuse("cannot bind ", count, " symbols to ", x.type());
   }
   return {};

@@ -45,9 +45,9 @@ class Copier {
   void rebuild(const Node& node) {
     Values operands;
     for (const Value operand : node.operands) {
-      const bool host_computes_it = node.is("bind_symbol") && is_produced_by(operand, "symbolic");
-      const bool needs_copy =
-          runs_on_host(node) && !is_written_by_kernel(operand) && !host_computes_it;
+      const bool host_has_it = node.is("bind_symbol") && (operand.producer() == nullptr ||
+                                                          is_produced_by(operand, "symbolic"));
+      const bool needs_copy = runs_on_host(node) && !is_written_by_kernel(operand) && !host_has_it;
       operands.push_back(needs_copy ? copy(operand) : rewriting_[operand]);
     }
     std::vector<Region> regions;

@@ -167,6 +167,7 @@ static int32_t assign_scratch(cpu_context* cpu, int64_t bytes, tecc_job* job) {
   if (bytes < 0 || __builtin_mul_overflow(job->scratch_stride, job->share_count, &total)) {
     return tecc_fail(MODEL_WRONG_SHAPE, "these inputs make a kernel's scratch size overflow");
   }
+  tecc_note_request(&cpu->base, total);
   TECC_TRY(reserve(&cpu->scratch, (size_t)total, 0, "a kernel's scratch"));
   job->scratch = cpu->scratch.data;
   return MODEL_OK;

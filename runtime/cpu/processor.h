@@ -4,13 +4,10 @@
 #include <stdint.h>
 #include <time.h>
 
-#define TECC_MAX_THREADS 1024
+#include "runtime/cpu/cores.h"
 
 /* Fails, naming them, if the processor lacks instruction sets that the program uses. */
 int32_t tecc_check_cpu_features(void);
-
-/* The cores that the process may use, by its affinity and its container's quota. */
-int32_t tecc_usable_cores(void);
 
 /* $TECC_NUM_THREADS, or else the usable cores. */
 int32_t tecc_default_thread_count(int32_t* count);

@@ -16,7 +16,7 @@
 typedef enum tecc_command_kind {
   kCommandLaunch,
   kCommandLibraryCall, /* a launch whose arguments come after a tecc_library_call */
-  kCommandCopy,        /* the arguments of these three are the target, the source and the bytes */
+  kCommandCopy,        /* the arguments of these three start with the target, source and bytes */
   kCommandUpload,
   kCommandDownload
 } tecc_command_kind;
@@ -51,9 +51,25 @@ bool tecc_commands_assign(tecc_commands* list, const tecc_commands* source);
 
 bool tecc_commands_equal(const tecc_commands* left, const tecc_commands* right);
 
+/* Whether the lists differ at most in their grids and arguments. */
+bool tecc_commands_alike(const tecc_commands* left, const tecc_commands* right);
+
 /* The command after `previous`, or the first if that is NULL; NULL at the end. */
 tecc_command* tecc_commands_next(const tecc_commands* list, tecc_command* previous);
 
-/* Sets `by_library`, unless that is NULL, to whether cuBLASLt took a library call. */
-cu_enum tecc_command_issue(tecc_command* command, const tecc_cuda_device* device, cu_stream stream,
-                           bool* by_library);
+bool tecc_command_equal(const tecc_command* left, const tecc_command* right);
+
+/* Whether it is a kernel that may start before the one in front of it has ended. */
+bool tecc_command_launches_early(const tecc_command* command, const tecc_cuda_device* device);
+
+/* `parameters` has room for TECC_MAX_KERNEL_ARGUMENTS, and must outlast the result. */
+cu_kernel_node tecc_command_as_kernel(tecc_command* command, const tecc_cuda_device* device,
+                                      void** parameters);
+cu_copy_node tecc_command_as_copy(tecc_command* command);
+
+/* Gives a zeroed plan for any command but a library call. */
+tecc_cublas_plan tecc_command_prepare(tecc_command* command);
+
+/* Sets `by_library` to whether cuBLASLt took a library call. */
+int32_t tecc_command_issue(tecc_command* command, const tecc_cublas_plan* plan,
+                           const tecc_cuda_device* device, cu_stream stream, bool* by_library);

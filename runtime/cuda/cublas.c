@@ -1,5 +1,5 @@
 /* cuBLASLt is column-major, so it computes the transposed result: its A is our b, and its B our a.
- * It keeps a cache of its heuristics, and a steady run replays a graph, so none is kept here. */
+ */
 #include "runtime/cuda/cublas.h"
 
 #include <dlfcn.h>
@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "runtime/cuda/cublas_api.h"
 #include "runtime/error.h"
 
 /* What NVIDIA advises from sm_90 on. */
@@ -69,12 +68,6 @@ typedef struct operand {
   int64_t columns;
 } operand;
 
-typedef struct descriptors {
-  lt_operation operation;
-  lt_layout layouts[kMatrixCount];
-  lt_preference preference;
-} descriptors;
-
 /* The library checks an attribute's size, so each value has exactly the documented type. */
 #define SET(function, object, attribute, type, value) \
   (lt.function(object, attribute, &(type){value}, sizeof(type)) == kLtSuccess)
@@ -127,52 +120,62 @@ static bool describe_preference(const operand* matrices, lt_preference* result) 
          SET(preference_set, *result, kLtAlignmentOfD, uint32_t, alignment_of(&matrices[kD]));
 }
 
-static void release(const descriptors* made) {
-  if (made->preference) lt.preference_destroy(made->preference);
-  for (int k = 0; k < kMatrixCount; ++k) {
-    if (made->layouts[k]) lt.layout_destroy(made->layouts[k]);
-  }
-  if (made->operation) lt.operation_destroy(made->operation);
+static const tecc_matrices* addend_of(const tecc_cublas_call* call) {
+  return call->beta != 0 ? &call->addend : &call->result;
 }
 
-static bool multiply(const tecc_cublas* cublas, const tecc_cublas_call* call, cu_stream stream,
-                     descriptors* made) {
-  const operand matrices[kMatrixCount] = {
-      [kA] = {&call->b, call->operand_type, call->k, call->n},
-      [kB] = {&call->a, call->operand_type, call->m, call->k},
-      [kC] = {call->beta != 0 ? &call->addend : &call->result, call->result_type, call->m, call->n},
-      [kD] = {&call->result, call->result_type, call->m, call->n},
-  };
-  lt_layout* layouts = made->layouts;
-  if (!describe_operation(call, &made->operation)) return false;
-  for (int k = 0; k < kMatrixCount; ++k) {
-    if (!describe_layout(&matrices[k], call->batch, &layouts[k])) return false;
-  }
-  if (!describe_preference(matrices, &made->preference)) return false;
-
-  lt_heuristic best = {0};
-  int count = 0;
-  const cu_enum asked = lt.heuristic(cublas->handle, made->operation, layouts[kA], layouts[kB],
-                                     layouts[kC], layouts[kD], made->preference, 1, &best, &count);
-  if (asked != kLtSuccess || count == 0 || best.status != kLtSuccess) return false;
-
-  const float alpha = (float)call->alpha; /* for half data too */
-  const float beta = (float)call->beta;
-  return lt.matmul(cublas->handle, made->operation, &alpha, call->b.data, layouts[kA], call->a.data,
-                   layouts[kB], &beta, matrices[kC].matrices->data, layouts[kC], call->result.data,
-                   layouts[kD], &best.algorithm, tecc_pointer_of(cublas->workspace),
-                   kWorkspaceBytes, stream) == kLtSuccess;
-}
-
-bool tecc_cublas_multiply(const tecc_cublas* cublas, const tecc_cublas_call* call,
-                          cu_stream stream) {
+static bool has_usable_sizes(const tecc_cublas_call* call) {
   const int64_t sizes[] = {
       call->batch, call->m, call->n, call->k, call->a.stride, call->b.stride, call->result.stride};
   for (size_t i = 0; i < sizeof sizes / sizeof *sizes; ++i) {
     if (sizes[i] < 1 || sizes[i] > INT32_MAX) return false;
   }
-  descriptors made = {0};
-  const bool is_taken = multiply(cublas, call, stream, &made);
-  release(&made);
-  return is_taken;
+  return true;
+}
+
+void tecc_cublas_prepare(const tecc_cublas* cublas, const tecc_cublas_call* call,
+                         tecc_cublas_plan* plan) {
+  const operand matrices[kMatrixCount] = {
+      [kA] = {&call->b, call->operand_type, call->k, call->n},
+      [kB] = {&call->a, call->operand_type, call->m, call->k},
+      [kC] = {addend_of(call), call->result_type, call->m, call->n},
+      [kD] = {&call->result, call->result_type, call->m, call->n},
+  };
+  *plan = (tecc_cublas_plan){0};
+  lt_layout* layouts = plan->layouts;
+  if (!has_usable_sizes(call) || !describe_operation(call, &plan->operation)) return;
+  for (int k = 0; k < kMatrixCount; ++k) {
+    if (!describe_layout(&matrices[k], call->batch, &layouts[k])) return;
+  }
+
+  lt_preference preference = NULL;
+  lt_heuristic best = {0};
+  int count = 0;
+  const bool has_answered =
+      describe_preference(matrices, &preference) &&
+      lt.heuristic(cublas->handle, plan->operation, layouts[kA], layouts[kB], layouts[kC],
+                   layouts[kD], preference, 1, &best, &count) == kLtSuccess;
+  if (preference) lt.preference_destroy(preference);
+  plan->has_algorithm = has_answered && count > 0 && best.status == kLtSuccess;
+  plan->algorithm = best.algorithm;
+}
+
+void tecc_cublas_release(tecc_cublas_plan* plan) {
+  for (int k = 0; k < kMatrixCount; ++k) {
+    if (plan->layouts[k]) lt.layout_destroy(plan->layouts[k]);
+  }
+  if (plan->operation) lt.operation_destroy(plan->operation);
+  *plan = (tecc_cublas_plan){0};
+}
+
+bool tecc_cublas_multiply(const tecc_cublas* cublas, const tecc_cublas_call* call,
+                          const tecc_cublas_plan* plan, cu_stream stream) {
+  const lt_layout* layouts = plan->layouts;
+  const float alpha = (float)call->alpha; /* for half data too */
+  const float beta = (float)call->beta;
+  return plan->has_algorithm &&
+         lt.matmul(cublas->handle, plan->operation, &alpha, call->b.data, layouts[kA], call->a.data,
+                   layouts[kB], &beta, addend_of(call)->data, layouts[kC], call->result.data,
+                   layouts[kD], &plan->algorithm, tecc_pointer_of(cublas->workspace),
+                   kWorkspaceBytes, stream) == kLtSuccess;
 }

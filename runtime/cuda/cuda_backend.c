@@ -122,7 +122,7 @@ static void release_grown_buffers(cuda_context* cuda) {
 /* Sets no message, as the run's own failure is the one to report. */
 static void release_buffers(model_context* context) {
   cuda_context* cuda = cuda_of(context);
-  if (tecc_cu.context_push(cuda->device->context) != kCuSuccess) return;
+  if (tecc_cuda_push(cuda->device->context) != kCuSuccess) return;
   if (tecc_cu.stream_wait(cuda->queue.stream) == kCuSuccess) {
     tecc_graphs_forget(&cuda->queue.graphs);
     release_grown_buffers(cuda);
@@ -130,11 +130,15 @@ static void release_buffers(model_context* context) {
   tecc_cuda_pop();
 }
 
+static bool has_lent_buffers(model_context* context) {
+  return cuda_of(context)->queue.was_captured;
+}
+
 static void close_context(model_context* context) {
   cuda_context* cuda = cuda_of(context);
   if (cuda->device) {
     /* If the driver is shutting down, these calls fail harmlessly, and host memory is freed. */
-    const bool entered = tecc_cu.context_push(cuda->device->context) == kCuSuccess;
+    const bool entered = tecc_cuda_push(cuda->device->context) == kCuSuccess;
     tecc_queue_close(&cuda->queue);
     tecc_cublas_close(&cuda->cublas);
     release_grown_buffers(cuda);
@@ -179,6 +183,7 @@ static int32_t place(cuda_context* cuda, const tecc_span* span, staging* stage, 
     return MODEL_OK;
   }
   const size_t bytes = (size_t)span->bytes;
+  tecc_note_request(&cuda->base, span->bytes);
   TECC_TRY(tecc_reserve_device(&cuda->queue, &stage->device, bytes, 0, "an input or output"));
   *address = stage->device.data;
   return span->on_gpu ? MODEL_OK : tecc_reserve_pinned(&cuda->queue, &stage->pinned, bytes);
@@ -239,14 +244,15 @@ static int32_t run_on_device(cuda_context* cuda) {
   const tecc_program* program = &tecc_this_program;
   const tecc_binding* binding = cuda->base.binding;
   tecc_cuda_queue* queue = &cuda->queue;
-  const bool waits = cuda->base.implicit || !all_on_gpu(binding->inputs, program->input_count) ||
-                     !all_on_gpu(binding->outputs, program->output_count);
+  bool waits = cuda->base.implicit || !all_on_gpu(binding->inputs, program->input_count) ||
+               !all_on_gpu(binding->outputs, program->output_count);
 
   TECC_TRY(tecc_queue_begin_run(queue));
   if (waits) TECC_TRY(tecc_queue_forbid_capture(queue, "copy host tensors"));
   for (size_t i = 0; i < program->output_count; ++i) {
     if (!tecc_library_allocates(&binding->caller_outputs[i])) continue;
     TECC_TRY(tecc_queue_forbid_capture(queue, "allocate an output"));
+    waits = true; /* or else the caller could free it while a kernel still writes it */
   }
   if (cuda->fault_stale) TECC_TRY(clear_fault(cuda));
 
@@ -254,7 +260,7 @@ static int32_t run_on_device(cuda_context* cuda) {
   TECC_TRY(program->run(&cuda->base.call));
   for (size_t i = 0; i < program->output_count; ++i) TECC_TRY(request_output(cuda, i));
   if (waits) TECC_TRY(request_fault(cuda));
-  TECC_TRY(tecc_queue_end_run(queue));
+  TECC_TRY(tecc_queue_flush(queue));
   if (!waits) {
     cuda->fault_unchecked = true;
     return MODEL_OK;
@@ -307,9 +313,24 @@ static int32_t copy(model_context* context, void* target, const void* source, in
   return tecc_queue_copy(&cuda_of(context)->queue, kCommandCopy, target, source, bytes);
 }
 
+/* The caller's own copy of the bytes at `address`, if they are of an input on the host. */
+static const char* host_original(const cuda_context* cuda, const void* address) {
+  for (size_t i = 0; i < tecc_this_program.input_count; ++i) {
+    const tecc_span* span = &cuda->base.binding->inputs[i];
+    const uintptr_t offset = (uintptr_t)address - (uintptr_t)cuda->base.input_pointers[i];
+    if (!span->on_gpu && offset < (uintptr_t)span->bytes) return span->data + offset;
+  }
+  return NULL;
+}
+
 static int32_t read_back(model_context* context, void* target, const void* source, int64_t bytes) {
   cuda_context* cuda = cuda_of(context);
   if (bytes == 0) return drain(cuda);
+  const char* original = host_original(cuda, source);
+  if (original) {
+    memcpy(target, original, (size_t)bytes);
+    return MODEL_OK;
+  }
   TECC_TRY(tecc_reserve_pinned(&cuda->queue, &cuda->read_area, (size_t)bytes));
   TECC_TRY(tecc_queue_copy(&cuda->queue, kCommandDownload, cuda->read_area.data, source, bytes));
   TECC_TRY(drain(cuda));
@@ -378,6 +399,8 @@ const tecc_backend tecc_cuda_backend = {
     .output = output,
     .copy = copy,
     .read = read_back,
+    .check_gpu = tecc_cuda_check_hardware,
+    .has_lent_buffers = has_lent_buffers,
     .synchronize = synchronize,
     .allocate_output = tecc_cuda_allocate_output,
     .free_output = tecc_cuda_free_output,

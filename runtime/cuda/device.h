@@ -1,7 +1,15 @@
 /* What all the contexts on one GPU share: its primary context, the kernels and the weights. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "runtime/cuda/driver.h"
+
+typedef struct tecc_cuda_module {
+  cu_module handle;
+  /* Its kernels wait for earlier ones themselves, and so may start before those end. */
+  bool launches_early;
+} tecc_cuda_module;
 
 typedef struct tecc_cuda_device {
   int32_t id;
@@ -10,8 +18,8 @@ typedef struct tecc_cuda_device {
   int32_t sm; /* as in 86 */
   int32_t multiprocessors;
   cu_address weights;
-  cu_module* modules;     /* per module of the program */
-  cu_function* functions; /* per kernel of the program */
+  tecc_cuda_module* modules; /* per module of the program */
+  cu_function* functions;    /* per kernel of the program */
 
   int32_t users;
   struct tecc_cuda_device* next;
@@ -19,6 +27,9 @@ typedef struct tecc_cuda_device {
 
 /* Loads the driver, the kernels and the weights, unless they are loaded. */
 int32_t tecc_cuda_device_retain(int32_t id, tecc_cuda_device** result);
+
+/* Whether the driver and the GPU suit the library. Takes none of the GPU's memory. */
+int32_t tecc_cuda_check_hardware(int32_t id);
 
 /* The device stays loaded for the next context. */
 void tecc_cuda_device_release(tecc_cuda_device* device);

@@ -24,7 +24,8 @@ static const char* find_functions(void* library) {
     if (!function && kSymbols[i].slot == &tecc_cu.event_elapsed) {
       function = dlsym(library, "cuEventElapsedTime");
     }
-    if (!function && !missing) missing = kSymbols[i].name;
+    const bool is_optional = kSymbols[i].slot == &tecc_cu.graph_add_edges;
+    if (!function && !is_optional && !missing) missing = kSymbols[i].name;
     memcpy(kSymbols[i].slot, &function, sizeof function);
   }
   return missing;
@@ -86,6 +87,24 @@ int32_t tecc_cuda_allocate(size_t bytes, const char* purpose, cu_address* addres
   if (result != kCuOutOfMemory) return tecc_cuda_check(result, "allocate GPU memory");
   return tecc_fail(MODEL_OUT_OF_MEMORY, "out of GPU memory: cannot allocate %zu bytes for %s",
                    bytes, purpose);
+}
+
+static _Thread_local cu_enum outer_capture_mode;
+
+cu_enum tecc_cuda_push(cu_context context) {
+  outer_capture_mode = kCuCaptureRelaxed;
+  const cu_enum relaxed = tecc_cu.exchange_capture_mode(&outer_capture_mode);
+  if (relaxed != kCuSuccess) return relaxed;
+  const cu_enum pushed = tecc_cu.context_push(context);
+  if (pushed != kCuSuccess) tecc_cu.exchange_capture_mode(&outer_capture_mode);
+  return pushed;
+}
+
+cu_enum tecc_cuda_pop(void) {
+  cu_context context = NULL;
+  const cu_enum popped = tecc_cu.context_pop(&context);
+  const cu_enum restored = tecc_cu.exchange_capture_mode(&outer_capture_mode);
+  return popped != kCuSuccess ? popped : restored;
 }
 
 int32_t tecc_cuda_leave(int32_t status) {

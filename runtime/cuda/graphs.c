@@ -1,72 +1,63 @@
 #include "runtime/cuda/graphs.h"
 
-#include <stdlib.h>
+typedef struct matches {
+  tecc_cached_graph* equal;
+  tecc_cached_graph* updatable;
+  tecc_cached_graph* oldest;
+  bool has_alike;
+  bool has_refused_alike;
+} matches;
 
-/* The driver keeps a graph that is still running until it ends. */
-static void clear_entry(tecc_cached_graph* entry) {
-  if (entry->graph) tecc_cu.graph_exec_destroy(entry->graph);
-  entry->graph = NULL;
-  entry->capture_failed = false;
-  entry->commands.size = 0;
-  entry->last_use = 0;
-}
-
-/* Captures on a stream that nothing else uses, so that no other thread's work can get in. */
-static cu_graph capture(tecc_graph_cache* cache, const tecc_commands* commands,
-                        const tecc_cuda_device* device) {
-  cu_stream stream = cache->capture_stream;
-  if (!stream && tecc_cu.stream_create(&stream, kCuStreamNonBlocking) != kCuSuccess) return NULL;
-  cache->capture_stream = stream;
-  if (tecc_cu.capture_begin(stream, kCuCaptureThreadLocal) != kCuSuccess) return NULL;
-
-  cu_enum result = kCuSuccess;
-  tecc_command* command = NULL;
-  while (result == kCuSuccess && (command = tecc_commands_next(commands, command))) {
-    result = tecc_command_issue(command, device, stream, NULL);
-  }
-  cu_graph graph = NULL;
-  if (tecc_cu.capture_end(stream, &graph) != kCuSuccess) return NULL;
-  if (result == kCuSuccess) return graph;
-  if (graph) tecc_cu.graph_destroy(graph);
-  return NULL;
-}
-
-static cu_graph_exec build(tecc_graph_cache* cache, const tecc_commands* commands,
-                           const tecc_cuda_device* device) {
-  cu_graph graph = capture(cache, commands, device);
-  if (!graph) return NULL;
-  cu_graph_exec executable = NULL;
-  const cu_enum result = tecc_cu.graph_instantiate(&executable, graph, 0);
-  tecc_cu.graph_destroy(graph);
-  return result == kCuSuccess ? executable : NULL;
-}
-
-cu_graph_exec tecc_graph_for(tecc_graph_cache* cache, const tecc_commands* commands,
-                             const tecc_cuda_device* device) {
-  tecc_cached_graph* oldest = &cache->entries[0];
-  for (size_t i = 0; i < TECC_CACHED_GRAPHS; ++i) {
+static matches search(tecc_graph_cache* cache, const tecc_commands* commands) {
+  matches found = {.oldest = &cache->entries[0]};
+  for (size_t i = 0; i < TECC_CACHED_GRAPHS && !found.equal; ++i) {
     tecc_cached_graph* entry = &cache->entries[i];
-    if (tecc_commands_equal(&entry->commands, commands)) {
-      entry->last_use = ++cache->clock;
-      if (!entry->graph && !entry->capture_failed) {
-        entry->graph = build(cache, commands, device);
-        entry->capture_failed = !entry->graph;
-      }
-      return entry->graph;
-    }
-    if (entry->last_use < oldest->last_use) oldest = entry;
+    if (tecc_commands_equal(&entry->replay.commands, commands)) found.equal = entry;
   }
-  clear_entry(oldest);
-  if (tecc_commands_assign(&oldest->commands, commands)) oldest->last_use = ++cache->clock;
-  return NULL;
+  for (size_t i = 0; i < TECC_CACHED_GRAPHS && !found.equal && !found.updatable; ++i) {
+    tecc_cached_graph* entry = &cache->entries[i];
+    if (entry->last_use < found.oldest->last_use) found.oldest = entry;
+    if (!tecc_commands_alike(&entry->replay.commands, commands)) continue;
+    found.has_alike = true;
+    found.has_refused_alike |= entry->was_refused;
+    if (entry->replay.is_built && !entry->has_repeated) found.updatable = entry;
+  }
+  return found;
+}
+
+static void build(tecc_cached_graph* entry, const tecc_cuda_device* device) {
+  tecc_replay_build(&entry->replay, device);
+  entry->was_refused = !entry->replay.is_built;
+}
+
+const tecc_replay* tecc_graphs_for(tecc_graph_cache* cache, const tecc_commands* commands,
+                                   const tecc_cuda_device* device) {
+  const matches found = search(cache, commands);
+  tecc_cached_graph* entry = found.oldest;
+  if (found.equal) {
+    entry = found.equal;
+    entry->has_repeated = true;
+    if (!entry->replay.is_built && !entry->was_refused) build(entry, device);
+  } else if (found.updatable) {
+    entry = found.updatable;
+    tecc_replay_update(&entry->replay, commands, device);
+    entry->was_refused = !entry->replay.is_built;
+  } else {
+    tecc_replay_assign(&entry->replay, commands);
+    entry->has_repeated = entry->was_refused = false;
+    if (found.has_alike && !found.has_refused_alike) build(entry, device);
+  }
+  entry->last_use = ++cache->clock;
+  return entry->replay.is_built ? &entry->replay : NULL;
 }
 
 void tecc_graphs_forget(tecc_graph_cache* cache) {
-  for (size_t i = 0; i < TECC_CACHED_GRAPHS; ++i) clear_entry(&cache->entries[i]);
+  for (size_t i = 0; i < TECC_CACHED_GRAPHS; ++i) {
+    tecc_replay_clear(&cache->entries[i].replay);
+    cache->entries[i].last_use = 0;
+  }
 }
 
 void tecc_graphs_release(tecc_graph_cache* cache) {
-  tecc_graphs_forget(cache);
-  for (size_t i = 0; i < TECC_CACHED_GRAPHS; ++i) free(cache->entries[i].commands.data);
-  if (cache->capture_stream) tecc_cu.stream_destroy(cache->capture_stream);
+  for (size_t i = 0; i < TECC_CACHED_GRAPHS; ++i) tecc_replay_release(&cache->entries[i].replay);
 }

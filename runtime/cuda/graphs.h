@@ -1,27 +1,29 @@
-/* A context's bounded cache of CUDA graphs, keyed on the commands that each one holds. */
+/* A context's bounded cache of CUDA graphs. Their keys are their commands, which tell the sizes,
+ * the pointers and the branches taken. */
 #pragma once
 
-#include "runtime/cuda/commands.h"
+#include "runtime/cuda/replay.h"
 
-#define TECC_CACHED_GRAPHS 32
+#define TECC_CACHED_GRAPHS 64
 
 typedef struct tecc_cached_graph {
-  tecc_commands commands;
-  cu_graph_exec graph; /* NULL until the commands come a second time */
-  bool capture_failed;
+  tecc_replay replay;
+  /* These very commands have come twice, so the graph is not updated for others. */
+  bool has_repeated;
+  bool was_refused; /* by the driver */
   uint64_t last_use;
 } tecc_cached_graph;
 
 typedef struct tecc_graph_cache {
   tecc_cached_graph entries[TECC_CACHED_GRAPHS];
   uint64_t clock;
-  cu_stream capture_stream;
 } tecc_graph_cache;
 
-/* The graph for the commands, or NULL if they are to be issued one by one. Building a graph costs
- * more than that, so it is done only for commands that were seen before. */
-cu_graph_exec tecc_graph_for(tecc_graph_cache* cache, const tecc_commands* commands,
-                             const tecc_cuda_device* device);
+/* The graphs for the commands, or NULL if they are to be issued one by one. Building a graph costs
+ * more than that, so it is done only if the same kernels were launched before. Updating one costs
+ * less, so sizes or pointers that keep changing share a graph. */
+const tecc_replay* tecc_graphs_for(tecc_graph_cache* cache, const tecc_commands* commands,
+                                   const tecc_cuda_device* device);
 
 /* Drops every graph. Called before memory that they may refer to is freed. */
 void tecc_graphs_forget(tecc_graph_cache* cache);

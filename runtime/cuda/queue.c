@@ -37,19 +37,8 @@ int32_t tecc_queue_begin_run(tecc_cuda_queue* queue) {
     TECC_TRY(tecc_cuda_check(tecc_cu.capture_status(queue->stream, &capture), "query the stream"));
   }
   queue->caller_captures = capture != kCuNotCapturing;
+  queue->was_captured |= queue->caller_captures;
   return queue->profile ? tecc_queue_forbid_capture(queue, "time its kernels") : MODEL_OK;
-}
-
-int32_t tecc_queue_end_run(tecc_cuda_queue* queue) {
-  const bool plainly = queue->issued || queue->caller_captures || queue->profile;
-  cu_graph_exec graph = NULL;
-  if (!plainly && queue->pending.size > 0) {
-    graph = tecc_graph_for(&queue->graphs, &queue->pending, queue->device);
-  }
-  if (!graph) return tecc_queue_flush(queue);
-  queue->pending.size = 0;
-  queue->issued = true;
-  return tecc_cuda_check(tecc_cu.graph_launch(graph, queue->stream), "launch the model's graph");
 }
 
 void tecc_queue_abandon_run(tecc_cuda_queue* queue) {
@@ -64,11 +53,26 @@ int32_t tecc_queue_add(tecc_cuda_queue* queue, tecc_command command,
   return tecc_commands_append(&queue->pending, command, arguments);
 }
 
+/* A graph's copy may be bound to an allocation, and a caller can free one and get its address
+ * again. So the allocation is part of the command. */
+static int64_t allocation_of(tecc_command_kind kind, const void* pointer) {
+  int64_t id = 0;
+  if (kind == kCommandCopy) {
+    tecc_cu.pointer_attribute(&id, kCuPointerAllocation, tecc_address_of(pointer));
+  }
+  return id;
+}
+
 int32_t tecc_queue_copy(tecc_cuda_queue* queue, tecc_command_kind kind, void* target,
                         const void* source, int64_t bytes) {
-  const tecc_argument arguments[] = {
-      {.pointer = target}, {.pointer = (void*)source}, {.size = bytes}};
-  return tecc_queue_add(queue, (tecc_command){.kind = kind, .argument_count = 3}, arguments);
+  const tecc_argument arguments[] = {{.pointer = target},
+                                     {.pointer = (void*)source},
+                                     {.size = bytes},
+                                     {.size = allocation_of(kind, target)},
+                                     {.size = allocation_of(kind, source)}};
+  const tecc_command command = {.kind = kind,
+                                .argument_count = sizeof arguments / sizeof *arguments};
+  return tecc_queue_add(queue, command, arguments);
 }
 
 static int32_t record_timer(tecc_cuda_queue* queue, size_t index) {
@@ -84,32 +88,37 @@ static int32_t record_timer(tecc_cuda_queue* queue, size_t index) {
                          "time a kernel");
 }
 
-static int32_t issue(tecc_cuda_queue* queue, tecc_command* command) {
-  const bool is_launch = command->kind <= kCommandLibraryCall;
-  tecc_profile* profile = is_launch ? queue->profile : NULL;
+static int32_t issue(tecc_cuda_queue* queue, tecc_command* command, const tecc_cublas_plan* plan) {
+  tecc_profile* profile = command->kind <= kCommandLibraryCall ? queue->profile : NULL;
   if (profile) TECC_TRY(record_timer(queue, 2 * profile->count));
-
   bool by_library = false;
-  const cu_enum result = tecc_command_issue(command, queue->device, queue->stream, &by_library);
-  if (result != kCuSuccess && is_launch) {
-    return tecc_fail(MODEL_DEVICE_ERROR, "cannot launch kernel %s: %s (%u)",
-                     tecc_this_program.launches[command->launch].name,
-                     tecc_cuda_result_name(result), result);
-  }
-  if (!profile) return tecc_cuda_check(result, "copy a tensor");
+  TECC_TRY(tecc_command_issue(command, plan, queue->device, queue->stream, &by_library));
+  if (!profile) return MODEL_OK;
   TECC_TRY(record_timer(queue, 2 * profile->count + 1));
   TECC_TRY(tecc_profile_add(profile, command->launch, 0, 0));
   if (by_library) profile->events[profile->count - 1].name = "cublasLtMatmul";
   return MODEL_OK;
 }
 
-int32_t tecc_queue_flush(tecc_cuda_queue* queue) {
-  int32_t status = MODEL_OK;
-  tecc_command* command = NULL;
-  while (status == MODEL_OK && (command = tecc_commands_next(&queue->pending, command))) {
-    queue->issued = true;
-    status = issue(queue, command);
+static int32_t issue_one_by_one(tecc_cuda_queue* queue) {
+  for (tecc_command* command = NULL; (command = tecc_commands_next(&queue->pending, command));) {
+    /* Before any timer starts, as a steady run has its plans already. */
+    tecc_cublas_plan plan = tecc_command_prepare(command);
+    const int32_t status = issue(queue, command, &plan);
+    tecc_cublas_release(&plan);
+    TECC_TRY(status);
   }
+  return MODEL_OK;
+}
+
+int32_t tecc_queue_flush(tecc_cuda_queue* queue) {
+  if (queue->pending.size == 0) return MODEL_OK;
+  const bool plainly = queue->caller_captures || queue->profile;
+  const tecc_replay* replay =
+      plainly ? NULL : tecc_graphs_for(&queue->graphs, &queue->pending, queue->device);
+  queue->issued = true;
+  const int32_t status =
+      replay ? tecc_replay_launch(replay, queue->device, queue->stream) : issue_one_by_one(queue);
   queue->pending.size = 0;
   return status;
 }

@@ -1,7 +1,7 @@
 /* A context's stream, and the work on its way there.
  *
- * A run collects its commands and hands them over at its end: as one graph launch, if an earlier
- * run had the same ones. A run that must wait for the GPU half-way issues them one by one.
+ * A run collects its commands, and hands them over at its end or where it must wait for the GPU:
+ * as one graph launch, if an earlier run had the same kernels there.
  * Every function here needs the device's context to be current. */
 #pragma once
 
@@ -16,6 +16,7 @@ typedef struct tecc_cuda_queue {
   tecc_graph_cache graphs;
 
   bool caller_captures; /* the caller is recording this run into a graph of its own */
+  bool was_captured;    /* so a graph of the caller's may refer to the context's memory */
   bool issued;          /* some of this run is on the stream already */
 
   tecc_profile* profile; /* NULL unless kernels are timed */
@@ -31,7 +32,6 @@ int32_t tecc_queue_open(tecc_cuda_queue* queue, const tecc_cuda_device* device, 
 void tecc_queue_close(tecc_cuda_queue* queue);
 
 int32_t tecc_queue_begin_run(tecc_cuda_queue* queue);
-int32_t tecc_queue_end_run(tecc_cuda_queue* queue);
 
 /* Ends a failed run. Afterwards the GPU no longer touches that run's memory. */
 void tecc_queue_abandon_run(tecc_cuda_queue* queue);

@@ -99,8 +99,8 @@ def test_new_external_data_rebuilds_a_model(generator, prefix, tmp_path):
     (source / "CMakeLists.txt").write_text("""cmake_minimum_required(VERSION 3.19)
       project(app LANGUAGES C)
       find_package(tecc REQUIRED)
-      tecc_add_model(shift model.onnx TARGET cpu)""")
-    model = parse_model("g (float[1] x) => (float[1] y) { y = Add(x, w) }")
+      tecc_add_model(shift model.onnx TARGET cpu INPUT_VALUES k=0)""")
+    model = parse_model("g (float[1] x, float k) => (float[1] y) { y = Sum(x, w, k) }")
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([1]), "w"))
     options = {"save_as_external_data": True, "location": "the weights", "size_threshold": 0}
     onnx.save(model, source / "model.onnx", **options)

@@ -1,5 +1,6 @@
 """The Python package as pip installs it. These tests fetch its dependencies."""
 
+import re
 import sys
 
 import pytest
@@ -51,7 +52,12 @@ def test_from_a_wheel(git_url, tmp_path):
             programs / "tecc-sim", "--", programs / "python", "-c", SCRIPT, "cuda", cwd=tmp_path
         )
         # The toolkit is that of NVIDIA's wheels, whatever else the machine has.
+        compile_it = [programs / "tecc-compile", "model.onnx", "--target", "cuda", "-o", "model.so"]
+        traced = as_user(
+            "env", "LD_DEBUG=files", *compile_it, "--cache", "off", cwd=tmp_path
+        ).stderr
+        builtins = re.findall(r"calling init: (.*libnvrtc-builtins.*)", traced)
+        assert builtins and all(path.startswith(str(tmp_path)) for path in builtins)
         (nvrtc,) = tmp_path.glob("venv/**/libnvrtc.so.13")
         nvrtc.write_bytes(b"")
-        compile_it = [programs / "tecc-compile", "model.onnx", "--target", "cuda", "-o", "model.so"]
         assert str(tmp_path) in as_user(*compile_it, cwd=tmp_path, status=1).stderr

@@ -62,3 +62,13 @@ def test_a_killed_actor_changes_nothing(check_results, tmp_path):
     process_ids = (tmp_path / "calls").read_text().split()
     assert len(process_ids) > BATCHES  # the lost batch ran again
     assert len(set(process_ids)) == 3  # the pool of two, and the replacement
+
+
+@pytest.mark.cuda
+def test_each_cuda_actor_needs_a_gpu(tmp_path):
+    source = parse_model("g (float[n] x) => (float[n] y) { y = Neg(x) }")
+    tecc.compile(source, tmp_path / "model.so", target="cuda", arch="sm_80")
+    np.save(tmp_path / "rows.npy", np.ones(4, np.float32))
+    files = [tmp_path / name for name in ("model.so", "rows.npy", "results.npz")]
+    with pytest.raises(AssertionError, match="each of the 99 actors needs a GPU"):
+        run_with_ray("models.ray_batch_inference", *files, "--actors", 99)

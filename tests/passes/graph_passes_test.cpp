@@ -6,6 +6,7 @@
 #include "passes/graph/recognize_attention.h"
 #include "passes/graph/rewrite_graph.h"
 #include "passes/graph/simplify_matmuls.h"
+#include "passes/host/read_inputs_on_host.h"
 #include "tecc/tensor_ops.h"
 #include "tests/passes/ir_text.h"
 
@@ -34,6 +35,22 @@ TEST(RemoveDeadNodes, FoldsAHeadSplitAndItsMerge) {
     return %merged
   })",
                  "graph(%x: f32[b, s, 12]) { return %x }");
+}
+
+TEST(ReadInputsOnHost, LeavesNoKernelBetweenAnInputAndASymbol) {
+  expect_rewrite(read_inputs_on_host, R"(graph(%k: i32[1]) {
+    %wide = map(%k) body={cast:i64(in0:i32)} dtype="i64"
+    bind_symbol(%wide) binds=[n]
+    require() condition={less(i64[n], i64(9))} message="too long"
+    return %k
+  })",
+                 R"(graph(%k: i32[1]) {
+    bind_symbol(%k) binds=[k<-9223372036854775807:9223372036854775807>]
+    %wide = symbolic() dtype="i64" elements=[{i64[k]}] shape=[1]
+    bind_symbol(%wide) binds=[n]
+    require() condition={less(i64[n], i64(9))} message="too long"
+    return %k
+  })");
 }
 
 TEST(SimplifyMatmuls, TurnsOneColumnIntoARowSum) {

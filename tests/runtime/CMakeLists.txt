@@ -24,7 +24,7 @@ add_test_program(lookup future_cpu SOURCES programs/cpu_launch.c
 
 find_package(dlpack REQUIRED)
 tecc_add_gtest(runtime_test
-  SOURCES abi_test.cpp cpu_test.cpp lookup_call.cpp
+  SOURCES abi_test.cpp cores_test.cpp cpu_test.cpp lookup_call.cpp ../../runtime/cpu/cores.c
   LIBRARIES tecc_model_library dlpack::dlpack)
 target_compile_definitions(runtime_test PRIVATE "TECC_TEST_PROGRAMS=\"${programs}\"")
 add_dependencies(runtime_test runtime_test_programs)

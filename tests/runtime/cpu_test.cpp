@@ -143,5 +143,45 @@ TEST(CpuFeatures, AMissingInstructionSetIsAnError) {
 #endif
 }
 
+TEST(CpuMemory, ALargeWorkspaceIsGivenBackAfterAWhileOfSmallRuns) {
+  const run::Library lookup(program_path("lookup", "cpu"));
+  const run::Context context = run::make_context(lookup, {.threads = 1});
+  LookupCall small;
+  LookupCall large(600'000);
+  const auto run_small = [&](int runs) {
+    while (runs-- > 0) ASSERT_EQ(small.run(lookup, context.get()), MODEL_OK);
+  };
+  long with_it = 0;
+  for (int round = 0; round < 3; ++round) {
+    ASSERT_EQ(large.run(lookup, context.get()), MODEL_OK);
+    if (round == 0) with_it = heap_of(lookup).live;
+    run_small(50);
+    EXPECT_EQ(heap_of(lookup).live, with_it);
+  }
+  run_small(14);
+  EXPECT_LT(heap_of(lookup).live, with_it);
+  run_small(1);
+  EXPECT_TRUE(small.is_right());
+}
+
+TEST(CpuMemory, ALargeOutputsMemoryServesTheNextRunAndThenGoes) {
+  const run::Library lookup(program_path("lookup", "cpu"));
+  const auto run_and_free = [&](int64_t rows) {
+    LookupCall call(rows);
+    call.outputs[0] = {};
+    ASSERT_EQ(call.run(lookup), MODEL_OK);
+    EXPECT_EQ(static_cast<float*>(call.outputs[0].data)[4 * rows - 1], call.expected_sum.back());
+    lookup.tensor_free(&call.outputs[0]);
+  };
+  run_and_free(3);
+  const long without_it = heap_of(lookup).live;
+  for (const int64_t rows : {40'000, 41'000, 30'000}) {
+    run_and_free(rows);
+    EXPECT_EQ(heap_of(lookup).live, without_it + 1);
+  }
+  for (int round = 0; round < 64; ++round) run_and_free(3);
+  EXPECT_EQ(heap_of(lookup).live, without_it);
+}
+
 }  // namespace
 }  // namespace tecc::test

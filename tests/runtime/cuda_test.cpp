@@ -5,6 +5,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <thread>
+
 #include "tests/runtime/lookup_call.h"
 
 // Looked up by hand, so that the cpu tests of this program start with no driver.
@@ -171,8 +173,8 @@ TEST_F(CudaBackend, TensorsChooseTheGpu) {
 TEST_F(CudaBackend, MoreShapesAndPointersThanCachedGraphsStayRight) {
   const run::Context context = run::make_context(lookup_);
   std::vector<std::unique_ptr<DeviceCall>> calls;
-  calls.reserve(40);
-  for (int i = 0; i < 40; ++i) calls.push_back(std::make_unique<DeviceCall>(1 + i % 7 * 20, i));
+  calls.reserve(80);
+  for (int i = 0; i < 80; ++i) calls.push_back(std::make_unique<DeviceCall>(1 + i % 7 * 20, i));
   long live_after_first_pass = 0;
   for (int pass = 0; pass < 2; ++pass) {
     // Nothing waits here, so graphs are evicted, and the workspace grows, with runs in flight.
@@ -212,6 +214,80 @@ TEST_F(CudaBackend, TheCallerMayCaptureARun) {
   CU(cuGraphDestroy, graph);
 }
 
+TEST_F(CudaBackend, AnotherThreadsCaptureSurvivesTheWholeLifeOfAModel) {
+  CU(cuStreamBeginCapture, stream_, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  std::thread([&] {
+    for (const int64_t rows : {3, 3, 900}) {
+      LookupCall call(rows);
+      call.outputs[0] = {.device = {MODEL_DEVICE_CUDA, 0}};
+      EXPECT_EQ(call.run(lookup_), MODEL_OK) << lookup_.last_error();
+      EXPECT_EQ(call.picked, call.expected_picked);
+      lookup_.tensor_free(&call.outputs[0]);
+    }
+    lookup_.shutdown();
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+    CU(cuThreadExchangeStreamCaptureMode, &mode);
+    EXPECT_EQ(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  }).join();
+  CUgraph graph = nullptr;
+  CU(cuStreamEndCapture, stream_, &graph);
+  CU(cuGraphDestroy, graph);
+}
+
+TEST_F(CudaBackend, AnotherThreadMaySynchroniseWhileGraphsAreBuilt) {
+  const std::jthread other([](const std::stop_token& stop) {
+    const CurrentGpu gpu(0);
+    while (!stop.stop_requested()) {
+      CU(cuCtxSynchronize);
+      std::this_thread::yield();
+    }
+  });
+  for (int round = 0; round < 40; ++round) {
+    LookupCall call(30 - round / 2);
+    ASSERT_EQ(call.run(lookup_), MODEL_OK) << lookup_.last_error();
+    EXPECT_TRUE(call.is_right());
+  }
+}
+
+TEST_F(CudaBackend, RunsInFlightShareAGraphThatIsUpdated) {
+  const run::Context context = run::make_context(lookup_);
+  std::vector<std::unique_ptr<DeviceCall>> calls;
+  calls.reserve(10);
+  for (int i = 0; i < 10; ++i) calls.push_back(std::make_unique<DeviceCall>(90 - 7 * i, i, 8));
+  for (const auto& call : calls) ASSERT_EQ(call->run(lookup_, context.get()), MODEL_OK);
+  for (const auto& call : calls) EXPECT_TRUE(call->fetches_right());
+}
+
+// test_cuda.py runs these where memory is freed with no wait, and its address is given out again.
+using CudaRecycling = CudaBackend;
+
+TEST_F(CudaRecycling, AGraphFollowsAnAddressToItsNewAllocation) {
+  const run::Context context = run::make_context(lookup_);
+  for (const int offset : {0, 8}) {
+    for (int seed = 0; seed < 5; ++seed) {
+      DeviceCall call(9, seed, offset);
+      for (int round = 0; round < 3; ++round) {
+        ASSERT_EQ(call.run(lookup_, context.get()), MODEL_OK) << lookup_.last_error();
+        EXPECT_TRUE(call.fetches_right());
+      }
+    }
+  }
+}
+
+TEST_F(CudaRecycling, AnOutputIsFreedOnlyAfterItsWriterAndItsReaders) {
+  const run::Context context = run::make_context(lookup_, {.stream = stream_});
+  DeviceCall call(9);
+  CU(cuStreamSynchronize, nullptr);
+  const model_tensor own = call.outputs[0];
+  call.outputs[0] = {.device = {MODEL_DEVICE_CUDA, 0}};
+  ASSERT_EQ(call.run(lookup_, context.get()), MODEL_OK) << lookup_.last_error();
+  CU(cuMemcpyDtoDAsync, address_of(own), address_of(call.outputs[0]), bytes_of(own), nullptr);
+  lookup_.tensor_free(&call.outputs[0]);
+  call.outputs[0] = own;
+  EXPECT_EQ(lookup_.context_synchronize(context.get()), MODEL_OK);
+  EXPECT_TRUE(call.fetches_right());
+}
+
 // test_cuda.py compares the driver calls of different numbers of runs.
 TEST_F(CudaBackend, RepeatsOneRun) {
   const char* runs = std::getenv("TEST_RUNS");
@@ -235,7 +311,7 @@ TEST(CudaFailures, EachStepRecovers) {
     ASSERT_EQ(action(), MODEL_OK) << library.last_error();
   };
 
-  for (const int64_t rows : {3, 3, 3, 90}) {
+  for (const int64_t rows : {3, 3, 3, 90, 80, 70}) {
     LookupCall call(rows);
     step(lookup, [&] { return call.run(lookup); });
     EXPECT_TRUE(call.is_right());

@@ -5,7 +5,29 @@
 #include <stdio.h>
 #include <string.h>
 
+#define TECC_CU_TYPES_ARE_GIVEN
+typedef CUlaunchConfig cu_launch_config;
+typedef CUDA_KERNEL_NODE_PARAMS cu_kernel_node;
+typedef CUDA_MEMCPY3D cu_copy_node;
+typedef CUgraphEdgeData cu_edge;
+
 #include "runtime/cuda/driver.h"
+
+#define CHECK_FIELD(type, field, cuda_type, cuda_field)                               \
+  _Static_assert(sizeof(struct type) == sizeof(cuda_type) &&                          \
+                     offsetof(struct type, field) == offsetof(cuda_type, cuda_field), \
+                 #cuda_field)
+CHECK_FIELD(cu_launch_attribute, value, CUlaunchAttribute, value);
+CHECK_FIELD(cu_launch_config, geometry.block, CUlaunchConfig, blockDimX);
+CHECK_FIELD(cu_launch_config, geometry.shared_bytes, CUlaunchConfig, sharedMemBytes);
+CHECK_FIELD(cu_launch_config, attribute_count, CUlaunchConfig, numAttrs);
+CHECK_FIELD(cu_kernel_node, geometry.shared_bytes, CUDA_KERNEL_NODE_PARAMS, sharedMemBytes);
+CHECK_FIELD(cu_kernel_node, parameters, CUDA_KERNEL_NODE_PARAMS, kernelParams);
+CHECK_FIELD(cu_copy_node, source.memory_type, CUDA_MEMCPY3D, srcMemoryType);
+CHECK_FIELD(cu_copy_node, source.host, CUDA_MEMCPY3D, srcHost);
+CHECK_FIELD(cu_copy_node, target.device, CUDA_MEMCPY3D, dstDevice);
+CHECK_FIELD(cu_copy_node, bytes, CUDA_MEMCPY3D, WidthInBytes);
+CHECK_FIELD(cu_edge, type, CUgraphEdgeData, type);
 
 #define CHECK_CONSTANT(name, cuda_name, value) _Static_assert((int)name == (int)cuda_name, #name);
 TECC_CUDA_CONSTANTS(CHECK_CONSTANT)

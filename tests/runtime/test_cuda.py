@@ -7,14 +7,22 @@ from collections import Counter
 
 import pytest
 
-from tests.harness import BUILD, launcher, run, tool
+from tests.harness import BUILD, CompiledModel, launcher, run, tool
 
 pytestmark = pytest.mark.cuda
 
 LOOKUP = BUILD / "tests/programs/lookup_cuda.so"
 
 # The runtime carries on without these: it launches kernel by kernel, or has nothing left to do.
-GRAPH_BUILDING = {"cuStreamBeginCapture", "cuStreamEndCapture", "cuGraphInstantiateWithFlags"}
+GRAPH_BUILDING = {
+    "cuGraphCreate",
+    "cuGraphAddKernelNode",
+    "cuGraphAddMemcpyNode",
+    "cuGraphInstantiateWithFlags",
+    "cuGraphExecKernelNodeSetParams",
+    "cuGraphExecMemcpyNodeSetParams",
+}
+OTHER_WAYS = {"cuModuleLoadData", "cuStreamIsCapturing"}
 RELEASES = {
     "cuMemFree",
     "cuMemFreeHost",
@@ -25,8 +33,9 @@ RELEASES = {
     "cuGraphExecDestroy",
     "cuDevicePrimaryCtxRelease",
 }
+MODE_EXCHANGE = "cuThreadExchangeStreamCaptureMode"
 # A release needs these to reach the GPU's context, and returns no status.
-WAYS_IN = {"cuDeviceGet", "cuDevicePrimaryCtxRetain", "cuCtxPushCurrent"}
+WAYS_IN = {"cuDeviceGet", "cuDevicePrimaryCtxRetain", "cuCtxPushCurrent", MODE_EXCHANGE}
 
 
 @pytest.fixture
@@ -56,8 +65,9 @@ def test_a_steady_run_is_one_graph_launch(simulate):
     )
     second = two - one
     assert second["cuGraphLaunch"] == 1
-    assert not any("Alloc" in name or "Memcpy" in name for name in second)
+    assert not any("Alloc" in name or "Memcpy" in name or "BeginCapture" in name for name in second)
     assert three - two == {
+        MODE_EXCHANGE: 2,
         "cuCtxPushCurrent": 1,
         "cuPointerGetAttribute": 5,
         "cuGraphLaunch": 1,
@@ -69,6 +79,16 @@ def test_a_steady_run_on_host_tensors_is_one_graph_launch_too(simulate):
     calls = simulate("Cuda/*.ASteadyRunAllocatesNothing/*")[1]["calls"]
     assert calls["cuGraphLaunch"] == 5
     assert calls["cuGraphInstantiateWithFlags"] == 1
+
+
+def test_sizes_and_pointers_that_keep_changing_update_one_graph(simulate):
+    calls = simulate("*.RunsInFlightShareAGraphThatIsUpdated")[1]["calls"]
+    assert (calls["cuGraphInstantiateWithFlags"], calls["cuGraphLaunch"]) == (1, 9)
+
+
+def test_nothing_relies_on_a_free_to_wait_or_on_fresh_addresses(simulate):
+    _, report = simulate("CudaRecycling.*:CudaFailures.*:Cuda/*", "--recycle-memory")
+    assert (report["faults"], report["leaks"]) == ([], {})
 
 
 def test_contexts_share_the_kernels_and_weights(simulate):
@@ -85,12 +105,26 @@ def test_a_failure_of_each_driver_call_is_reported_and_leaks_nothing(simulate):
             refused = "refused with" in output
             refusals += refused
             assert report["leaks"] == {} or (name in WAYS_IN and not refused), f"{name}:{nth}"
-        assert (refusals == 0) == (name in GRAPH_BUILDING | RELEASES), name
+        assert (refusals == 0) == (name in GRAPH_BUILDING | OTHER_WAYS | RELEASES), name
 
 
-@pytest.mark.parametrize("device", ["sm_80", "sm_86", "sm_90", "sm_100", "sm_120"])
+@pytest.mark.parametrize("device", ["sm_80", "sm_86", "sm_87", "sm_90", "sm_100", "sm_120"])
 def test_one_library_serves_many_gpus(device):
-    run(*launcher("cuda", "--device", device), tool("tecc-run"), LOOKUP, "--run")
+    done = run(*launcher("cuda", "--device", device), tool("tecc-run"), LOOKUP, "--run")
+    assert "refused_call" not in done.stderr
+
+
+def test_a_tegras_cubin_is_kept_from_other_gpus(tmp_path):
+    text = "g (float[3] x) => (float[3] y) { y = Neg(x) }"
+    library = CompiledModel(text, tmp_path, "cuda", "--arch", "sm_87").library
+    for device in "sm_87", "sm_89":
+        done = run(*launcher("cuda", "--device", device), tool("tecc-run"), library, "--run")
+        assert "refused_call" not in done.stderr
+
+
+def test_a_cubin_that_fails_to_load_gives_way_to_the_ptx(simulate):
+    calls = simulate("*.RepeatsOneRun", "--fail", "cuModuleLoadData")[1]["calls"]
+    assert calls["cuModuleLoadData"] == 2
 
 
 @pytest.mark.parametrize(

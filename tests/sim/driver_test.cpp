@@ -218,6 +218,43 @@ TEST_F(Capture, OnlyOtherThreadsMayAllocate) {
   EXPECT_EQ(end(), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
 }
 
+TEST_F(Capture, ARelaxedThreadMayAllocate) {
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  CUdeviceptr address = 0;
+  check(cuThreadExchangeStreamCaptureMode(&mode));
+  EXPECT_EQ(cuMemAlloc(&address, 4), CUDA_SUCCESS);
+  check(cuThreadExchangeStreamCaptureMode(&mode));
+  EXPECT_EQ(end(), CUDA_SUCCESS);
+}
+
+TEST_F(Driver, OnlyEdgesOrderTheNodesOfAGraph) {
+  const auto copy = [](CUdeviceptr target, CUdeviceptr source) {
+    return CUDA_MEMCPY3D{.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                         .srcDevice = source,
+                         .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                         .dstDevice = target,
+                         .WidthInBytes = sizeof(int),
+                         .Height = 1,
+                         .Depth = 1};
+  };
+  for (const size_t edges : {0, 1}) {
+    const CUdeviceptr last = upload(std::vector{0});
+    const std::array copies = {copy(one_, upload(std::vector{7 + edges})), copy(last, one_)};
+    CUgraph graph = nullptr;
+    CUgraphExec exec = nullptr;
+    CUgraphNode first = nullptr;
+    CUgraphNode second = nullptr;
+    check(cuGraphCreate(&graph, 0));
+    check(cuGraphAddMemcpyNode(&first, graph, nullptr, 0, &copies.front(), nullptr));
+    check(cuGraphAddMemcpyNode(&second, graph, &first, edges, &copies.back(), nullptr));
+    check(cuGraphInstantiate(&exec, graph, 0));
+    check(cuGraphLaunch(exec, stream_));
+    EXPECT_EQ(fetch_on(stream_, last), edges == 0 ? 1 : 8);
+    check(cuGraphDestroy(graph));
+    EXPECT_NE(cuGraphExecMemcpyNodeSetParams(exec, first, &copies.back(), nullptr), CUDA_SUCCESS);
+  }
+}
+
 TEST_F(Capture, AForkedStreamMustRejoin) {
   CUstream forked = new_stream();
   for (const bool rejoins : {false, true}) {

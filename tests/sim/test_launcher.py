@@ -142,3 +142,7 @@ def test_the_stand_in_shares_nothing_with_its_host_process():
 
 def test_it_tells_its_version():
     assert re.fullmatch(r"tecc-sim \d+\.\d+\.\d+\n", run(tool("tecc-sim"), "--version").stdout)
+
+
+def test_the_commands_arguments_arrive_as_they_are():
+    assert run(tool("tecc-sim"), "--", "echo", "[a,b]", "[]", "--").stdout == "[a,b] [] --\n"

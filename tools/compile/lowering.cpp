@@ -10,6 +10,7 @@
 #include "passes/graph/recognize_attention.h"
 #include "passes/graph/simplify_matmuls.h"
 #include "passes/host/plan_memory.h"
+#include "passes/host/read_inputs_on_host.h"
 #include "passes/loop/build_kernels.h"
 #include "passes/plan/assign_layouts.h"
 #include "passes/plan/expand_recurrences.h"
@@ -57,6 +58,7 @@ Graph Lowering::optimize(Graph graph, StageLog& log) const {
   run("pair_convolutions", pair_convolutions(graph, fusion, is_supported, is_claimed));
   for (const Pass<Graph>& pass : backend.graph_passes()) run(pass.name, pass.run(graph));
   run("simplify_matmuls", simplify_matmuls(graph));
+  run("read_inputs_on_host", read_inputs_on_host(graph));
   run("copy_results", copy_results(graph));
   return graph;
 }

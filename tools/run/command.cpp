@@ -61,6 +61,17 @@ void print_labels(const model_signature& model) {
   }
 }
 
+void print_metadata(const model_signature& model) {
+  constexpr size_t kMostShown = 200;
+  if (model.struct_size <= offsetof(model_signature, metadata)) return;
+  for (const model_metadata_item& item : std::span(model.metadata, model.metadata_count)) {
+    const std::string_view value(item.value, item.value_size);
+    const std::string_view shown = value.substr(0, std::min(value.find('\n'), kMostShown));
+    std::cout << printable(cat("metadata ", item.key, ": ", shown))
+              << (shown == value ? "" : cat("... (", value.size(), " bytes)")) << '\n';
+  }
+}
+
 void print_signature(const Library& library) {
   const model_signature& model = library.signature();
   std::cout << cat(is_cuda(library) ? "cuda" : "cpu", " model for ", model.arch, ", precision ",
@@ -68,6 +79,7 @@ void print_signature(const Library& library) {
   print_infos("input ", inputs_of(model));
   print_infos("output", outputs_of(model));
   print_labels(model);
+  print_metadata(model);
 }
 
 // The first few values.

@@ -73,6 +73,10 @@ class Labels(Structure):
     _fields_ = (("count", c_size_t), ("names", POINTER(c_char_p)), ("numbers", POINTER(c_int64)))
 
 
+class MetadataItem(Structure):
+    _fields_ = (("key", c_char_p), ("value", c_void_p), ("value_size", c_size_t))
+
+
 class Signature(Structure):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -85,4 +89,10 @@ class Signature(Structure):
         ("output_count", c_size_t),
         ("outputs", POINTER(TensorInfo)),
         ("output_labels", POINTER(Labels)),
+        ("metadata_count", c_size_t),
+        ("metadata", POINTER(MetadataItem)),
     )
+
+    def has(self, field: str) -> bool:
+        """An older library's signature ends sooner."""
+        return bool(self.struct_size > getattr(Signature, field).offset)

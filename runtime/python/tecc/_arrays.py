@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from ctypes import addressof, c_char, c_int64
+from ctypes import addressof, c_char, c_int64, c_void_p
 from typing import Any
 
 import numpy as np
@@ -11,54 +11,130 @@ from numpy.typing import NDArray
 from tecc import _abi
 from tecc._library import Library
 
-# Beyond this, the run outweighs the call, and the library's own memory is better aligned.
-_MOST_OUTPUT_ELEMENTS = 1 << 16
-_BUILT_IN_TYPES = {np.dtype(code).name: np.dtype(code) for code in "?bhiqBHIQefd"}
-_NO_BYTES = c_char * 0
+# A larger output would get fresh pages from NumPy, while the library reuses its own.
+_MOST_NUMPY_BYTES = 128 << 10
+_BUILT_IN_TYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
+_view_of = (c_char * 0).from_buffer
 
 
-class _Tensors:
-    """The structs for tensors of known types and shapes, which lack only their addresses."""
+class _Slot:
+    """One struct of a call, which is rewritten only as far as the next array differs."""
 
-    def __init__(self, infos: Sequence[_abi.TensorInfo], shapes: Sequence[tuple[int, ...]]) -> None:
-        self.structs = (_abi.Tensor * len(infos))()
-        self.types = [
-            (shape, _BUILT_IN_TYPES[info.type_name.decode()])
-            for info, shape in zip(infos, shapes, strict=True)
-        ]
-        self._each = list(self.structs)
-        for struct, info, shape in zip(self._each, infos, shapes, strict=True):
-            struct.device.type = _abi.CPU
-            struct.dtype = info.dtype
-            struct.ndim = len(shape)
-            struct.shape = (c_int64 * len(shape))(*shape)
+    def __init__(self, struct: _abi.Tensor, info: _abi.TensorInfo) -> None:
+        self.dtype = np.dtype(info.type_name.decode())
+        self.shape: tuple[int, ...] | None = None
+        self.sizes = (c_int64 * info.ndim)()
+        self.struct = struct
+        self._type = struct.dtype
+        self._bits = info.dtype.bits
+        self._misaligned = self.dtype.itemsize - 1
+        struct.device.type, struct.ndim, struct.dtype = _abi.CPU, info.ndim, info.dtype
+        struct.shape = self.sizes
 
-    def point_at(self, arrays: Sequence[NDArray[Any]]) -> bool:
-        """False if one is not what the library can use in place."""
-        for struct, (shape, dtype), array in zip(self._each, self.types, arrays, strict=True):
-            flags = array.flags
-            if not (flags.c_contiguous and flags.aligned):
+    def point_at(self, array: NDArray[Any]) -> bool:
+        """False if it is not what the library can use in place."""
+        if type(array) is not np.ndarray or array.dtype != self.dtype:
+            return False
+        try:
+            address = addressof(_view_of(array))  # several times as fast as the other way
+        except TypeError:
+            if not array.flags.c_contiguous:
                 return False
-            if array.shape != shape or array.dtype != dtype:
+            address = array.ctypes.data
+        if address & self._misaligned:
+            return False
+        if array.shape != self.shape:
+            if array.ndim != len(self.sizes):
                 return False
-            # The first way is several times as fast.
-            struct.data = (
-                addressof(_NO_BYTES.from_buffer(array)) if flags.writeable else array.ctypes.data
-            )
+            if self.shape is None:
+                self._type.bits, self.struct.shape = self._bits, self.sizes
+            self.sizes[:] = self.shape = array.shape
+        self.struct.data = address
         return True
+
+    def leave_to_the_library(self) -> None:
+        self._type.bits, self.shape = 0, None
+
+    def adopt(self, library: Library) -> NDArray[Any] | None:
+        """What the library allocated, if the run got that far."""
+        if self._type.bits == 0:
+            return None
+        owner = _Output(library, self.struct, self.dtype)
+        return np.asarray(owner) if self.struct.data else np.empty(owner.shape, self.dtype)
+
+
+class _Output:
+    """The base of an array in the library's memory."""
+
+    def __init__(self, library: Library, struct: _abi.Tensor, dtype: np.dtype[Any]) -> None:
+        self._library = library
+        self._tensor = type(struct).from_buffer_copy(struct)
+        self.shape = tuple(struct.shape[: struct.ndim])
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": self.shape,
+            "typestr": dtype.str,
+            "data": (struct.data, False),
+        }
+
+    def __del__(self) -> None:
+        self._library.free(self._tensor)
 
 
 class _Call:
-    """For one set of input shapes. `outputs` is None if those are large or depend on data."""
-
-    def __init__(self, library: Library, shapes: list[tuple[int, ...]]) -> None:
+    def __init__(self, library: Library) -> None:
         signature = library.signature
-        self.shapes = shapes
-        self.inputs = _Tensors(signature.inputs[: signature.input_count], shapes)
-        self.outputs = None
-        found = library.output_shapes(self.inputs.structs)
-        if found and all(-1 not in s and math.prod(s) <= _MOST_OUTPUT_ELEMENTS for s in found):
-            self.outputs = _Tensors(signature.outputs[: signature.output_count], found)
+        self._library = library
+        self._input_structs = (_abi.Tensor * signature.input_count)()
+        self._output_structs = (_abi.Tensor * signature.output_count)()
+        self._inputs = list(map(_Slot, self._input_structs, signature.inputs))
+        self._outputs = list(map(_Slot, self._output_structs, signature.outputs))
+        self._found = [(c_int64 * len(slot.sizes))() for slot in self._outputs]
+        self._places = (c_void_p * len(self._found))(*map(addressof, self._found))
+        # The shapes of the outputs that NumPy allocates, and None for the rest.
+        self._shapes: list[list[int] | None] = []
+        self._are_shapes_stale = True
+
+    def _find_shapes(self) -> bool:
+        if not self._library.find_output_shapes(self._input_structs, self._places):
+            return False
+        self._shapes = []
+        for slot, found in zip(self._outputs, self._found, strict=False):
+            shape = found[:]
+            is_small = math.prod(shape) * slot.dtype.itemsize <= _MOST_NUMPY_BYTES
+            self._shapes.append(shape if is_small and -1 not in shape else None)
+        self._are_shapes_stale = False
+        return True
+
+    def make(self, inputs: Sequence[Any], buffers: Sequence[Any] | None) -> list[Any] | None:
+        for index, slot in enumerate(self._inputs):
+            shape = slot.shape
+            if not slot.point_at(inputs[index]):
+                return None
+            if slot.shape is not shape:
+                self._are_shapes_stale = True
+        if self._are_shapes_stale and not self._find_shapes():
+            return None
+
+        outputs, allocated = [], []
+        for index, slot in enumerate(self._outputs):
+            output = None if buffers is None else buffers[index]
+            if output is not None:
+                if not (slot.point_at(output) and output.flags.writeable):
+                    return None
+            elif (sizes := self._shapes[index]) is not None:
+                output = np.empty(sizes, slot.dtype)
+                slot.point_at(output)
+            else:
+                slot.leave_to_the_library()
+                allocated.append(index)
+            outputs.append(output)
+        try:
+            self._library.run(self._input_structs, self._output_structs)
+        finally:  # Ctrl-C arrives once the run has ended
+            for index in allocated:
+                outputs[index] = self._outputs[index].adopt(self._library)
+        return outputs
 
 
 class ArrayCaller:
@@ -72,33 +148,14 @@ class ArrayCaller:
         self._library = library
         self._idle: list[_Call] = []
 
-    def run(self, inputs: Sequence[Any], buffers: Sequence[Any]) -> list[Any] | None:
+    def run(self, inputs: Sequence[Any], buffers: Sequence[Any] | None = None) -> list[Any] | None:
         """`buffers` has None for each new output. Gives None for a call that it cannot make."""
         if not self._is_usable:
-            return None
-        shapes = [value.shape for value in inputs if type(value) is np.ndarray]
-        if len(shapes) != len(inputs):
             return None
         try:
             call = self._idle.pop()
         except IndexError:
-            call = _Call(self._library, shapes)
-        if call.shapes != shapes:
-            call = _Call(self._library, shapes)
-        try:
-            return self._make(call, inputs, buffers)
-        finally:
-            self._idle.append(call)
-
-    def _make(self, call: _Call, inputs: Sequence[Any], buffers: Sequence[Any]) -> list[Any] | None:
-        if call.outputs is None or not call.inputs.point_at(inputs):
-            return None
-        outputs = []
-        for buffer, (shape, dtype) in zip(buffers, call.outputs.types, strict=True):
-            if buffer is not None and not (type(buffer) is np.ndarray and buffer.flags.writeable):
-                return None
-            outputs.append(np.empty(shape, dtype) if buffer is None else buffer)
-        if not call.outputs.point_at(outputs):
-            return None
-        self._library.run(call.inputs.structs, call.outputs.structs)
+            call = _Call(self._library)
+        outputs = call.make(inputs, buffers)
+        self._idle.append(call)
         return outputs

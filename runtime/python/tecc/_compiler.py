@@ -1,11 +1,14 @@
 """Runs tecc-compile."""
 
 import os
+import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +18,7 @@ from tecc._programs import compiler_environment, program
 from tecc._proto import ModelProto, save_model
 
 _REFUSALS = (1, 2)  # exit statuses: a bad model, and bad usage
+_PROGRESS_LINE = re.compile(rb"\r[^\r\n]*\x1b\[K")
 
 
 def compile(
@@ -25,6 +29,7 @@ def compile(
     precision: Literal["fp32", "tf32", "fp16", "bf16"] | None = None,
     arch: str | None = None,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
+    input_values: Mapping[str, float] | None = None,
     dims: Mapping[str, int | tuple[int, int]] | None = None,
     plugins: Sequence[StrPath] = (),
     flags: Sequence[StrPath] = (),
@@ -42,6 +47,7 @@ def compile(
     options += [("--plugin", _argument(plugin)) for plugin in plugins]
     for name, shape in (input_shapes or {}).items():
         options.append(("--input-shape", f"{name}={'x'.join(map(str, shape))}"))
+    options += [("--input-value", f"{name}={v}") for name, v in (input_values or {}).items()]
     for name, size in (dims or {}).items():
         bounds = size if isinstance(size, Sequence) else [size]
         options.append(("--dim", f"{name}={':'.join(map(str, bounds))}"))
@@ -51,8 +57,8 @@ def compile(
     scratch = Path(tempfile.mkdtemp(prefix="tecc-"))
     try:
         library = scratch / "model.so" if output is None else output
-        source = _model_file(model, scratch / "source", base_dir)
-        _run_compiler([source, "-o", _argument(library), *arguments, *flags])
+        source = model_file(model, scratch / "source", base_dir)
+        run_compiler([source, "-o", _argument(library), *arguments, *flags])
         loaded = load(library)
     except BaseException:
         shutil.rmtree(scratch)
@@ -69,7 +75,7 @@ def _argument(path: StrPath) -> str:
     return str(Path(path).absolute())
 
 
-def _model_file(model: StrPath | ModelProto, folder: Path, base_dir: StrPath | None) -> str:
+def model_file(model: StrPath | ModelProto, folder: Path, base_dir: StrPath | None) -> str:
     if isinstance(model, str | os.PathLike):
         if base_dir is not None:
             raise TypeError("base_dir is for a ModelProto: a file's external data lies beside it")
@@ -86,19 +92,35 @@ def _remove_if_own(folder: Path, owner_id: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _run_compiler(arguments: Sequence[StrPath]) -> None:
+def _read_messages(channel: int) -> str:
+    """Passes on the compiler's progress, which it draws only if `channel` is a terminal."""
+    pending = b""
+    with suppress(OSError):  # how a terminal ends
+        while chunk := os.read(channel, 1 << 16):
+            pending += chunk
+            for line in _PROGRESS_LINE.findall(pending):
+                print(line.decode(errors="replace"), end="", file=sys.stderr, flush=True)
+            pending = _PROGRESS_LINE.sub(b"", pending)
+    return pending.decode(errors="replace").replace("\r\n", "\n").strip()
+
+
+def run_compiler(arguments: Sequence[StrPath], shows_progress: bool = False) -> None:
     compiler = program("tecc-compile")
     if not compiler.exists():
         raise Error(f"the compiler {compiler} is missing")
-    with subprocess.Popen(
-        [compiler, *arguments],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        env=compiler_environment(),
-    ) as process:
+    ours, theirs = os.openpty() if shows_progress else os.pipe()
+    with os.fdopen(ours, "rb"):
+        with os.fdopen(theirs, "wb") as messages:
+            process = subprocess.Popen(
+                [compiler, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=messages,
+                env=compiler_environment(),
+            )
         try:
-            message = process.communicate()[1].decode(errors="replace").strip()
+            message = _read_messages(ours)
+            process.wait()
         except BaseException:
             # Killing it, as subprocess.run would, leaves it no chance to remove its files.
             process.terminate()

@@ -4,7 +4,7 @@ import ctypes
 import os
 import weakref
 from collections.abc import Callable
-from ctypes import POINTER, Array, byref, c_char_p, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, Array, byref, c_char_p, c_int32, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,7 @@ def _unload(handle: int, shutdown: Any, destroy: Any, contexts: list[c_void_p]) 
 class Library:
     """Stays loaded for as long as anything refers to it. `path` is absolute."""
 
-    def __init__(self, path: Path, threads: int | None) -> None:
+    def __init__(self, path: Path, threads: int | None = None, device: int = 0) -> None:
         prefix = _symbol_prefix(path)
         try:
             loaded = ctypes.CDLL(_spelling(path))
@@ -73,6 +73,8 @@ class Library:
         self._free = function("tensor_free", None, _TENSORS)
         self._last_error = function("last_error", c_char_p)
         self._create_context = function("context_create", c_int32, c_void_p, c_void_p)
+        self._synchronize = function("context_synchronize", c_int32, c_void_p)
+        self._function = function
         self._idle_contexts: list[c_void_p] = []
         releases = function("shutdown", None), function("context_destroy", None, c_void_p)
         on_collection(self, _unload, loaded._handle, *releases, self._idle_contexts)
@@ -85,24 +87,30 @@ class Library:
             raise Error(
                 f"{path} has ABI version {self.signature.abi_version}: upgrade this package"
             )
-        self._threads = threads if self.signature.device_type == _abi.CPU else None
+        is_cpu = self.signature.device_type == _abi.CPU
+        self._threads = (threads or 0) if is_cpu else 0
+        self._device = 0 if is_cpu else device
 
     def run(self, inputs: "Array[_abi.Tensor]", outputs: "Array[_abi.Tensor]") -> None:
-        context = self._take_context() if self._threads else None
+        context = self._take_context() if self._threads or self._device else None
         try:
-            self._check(self._run(context, inputs, len(inputs), outputs, len(outputs)))
+            if status := self._run(context, inputs, len(inputs), outputs, len(outputs)):
+                self._check(status)
+            if self._device:
+                self._check(self._synchronize(context))
         finally:
             if context is not None:
                 self._idle_contexts.append(context)
 
-    def output_shapes(self, inputs: "Array[_abi.Tensor]") -> list[tuple[int, ...]] | None:
-        """-1 stands for a size that depends on the data. None if the model refuses the inputs."""
-        infos = self.signature.outputs[: self.signature.output_count]
-        shapes = [(c_int64 * info.ndim)() for info in infos]
-        places = (c_void_p * len(shapes))(*map(ctypes.addressof, shapes))
-        if self._output_shapes(inputs, len(inputs), places, len(places)) != 0:
-            return None
-        return [tuple(shape) for shape in shapes]
+    def find_output_shapes(self, inputs: "Array[_abi.Tensor]", places: "Array[c_void_p]") -> bool:
+        """-1 stands for a size that depends on the data. False if the model refuses the inputs."""
+        return bool(self._output_shapes(inputs, len(inputs), places, len(places)) == 0)
+
+    def check_hardware(self) -> None:
+        if self.signature.has("metadata"):
+            self._check(self._function("check_hardware", c_int32, c_int32)(self._device))
+        else:  # the first release has no such function
+            self._idle_contexts.append(self._take_context())
 
     def free(self, output: _abi.Tensor) -> None:
         self._free(output)
@@ -112,7 +120,9 @@ class Library:
         try:
             return self._idle_contexts.pop()
         except IndexError:
-            options = _abi.ContextOptions(ctypes.sizeof(_abi.ContextOptions), self._threads)
+            options = _abi.ContextOptions(
+                ctypes.sizeof(_abi.ContextOptions), self._threads, self._device
+            )
             context = c_void_p()
             self._check(self._create_context(byref(options), byref(context)))
             return context

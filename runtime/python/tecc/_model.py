@@ -1,5 +1,6 @@
 """A compiled model as a Python callable."""
 
+import ctypes
 import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -39,11 +40,11 @@ class _Allocation:
 class Model:
     """A compiled model, from `tecc.load` or `tecc.compile`. Any number of threads may call it."""
 
-    def __init__(self, path: StrPath, *, threads: int | None = None) -> None:
+    def __init__(self, path: StrPath, *, threads: int | None = None, device: int = 0) -> None:
         if threads is not None and not 1 <= operator.index(threads) <= _MOST_THREADS:
             raise ValueError(f"threads must be at least 1, not {threads}")
         self._path = Path(path).absolute()
-        self._library = Library(self._path, threads)
+        self._library = Library(self._path, threads, device)
         signature = self._library.signature
         self._inputs = tuple(map(_describe, signature.inputs[: signature.input_count]))
         self._outputs = tuple(
@@ -69,6 +70,17 @@ class Model:
     def outputs(self) -> tuple[TensorInfo, ...]:
         return self._outputs
 
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The keys and values that the model's author put into its file."""
+        signature = self._library.signature
+        items = signature.metadata[: signature.metadata_count] if signature.has("metadata") else []
+        return {_text(i.key): _text(ctypes.string_at(i.value, i.value_size)) for i in items}
+
+    def check_hardware(self) -> None:
+        """Raises RunError unless this machine's processor, or driver and GPU, suit the library."""
+        self._library.check_hardware()
+
     def __repr__(self) -> str:
         inputs, outputs = _summarize(self._inputs), _summarize(self._outputs)
         return f"<tecc.Model for {self.target}: ({inputs}) -> ({outputs})>"
@@ -78,31 +90,45 @@ class Model:
 
     def __call__(self, /, *inputs: Any, **named_inputs: Any) -> Any:
         """Takes the inputs in order or by name. Gives the only output, or a tuple of them all."""
-        if len(inputs) > len(self._inputs):
-            raise TypeError(f"got {len(inputs)} inputs, but the model takes {_names(self._inputs)}")
-        for info, value in zip(self._inputs, inputs, strict=False):
-            if info.name in named_inputs:
-                raise TypeError(f"the input '{info.name}' is given twice")
-            named_inputs[info.name] = value
-        results = self._run(named_inputs, {})
+        is_in_order = len(inputs) == len(self._inputs) and not named_inputs
+        results = self._array_caller.run(inputs) if is_in_order else None
+        results = results or self._run(self._by_name(inputs, named_inputs), None)
         return results[0] if len(results) == 1 else tuple(results)
 
     def run(
         self, inputs: Mapping[str, Any], *, out: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
         """Gives every output by name. Those that `out` has are written into its buffers."""
-        return dict(zip(self._output_names, self._run(inputs, out or {}), strict=True))
+        return dict(zip(self._output_names, self._run(inputs, out), strict=True))
 
-    def _run(self, inputs: Mapping[str, Any], out: Mapping[str, Any]) -> list[Any]:
+    def _by_name(self, inputs: Sequence[Any], named_inputs: dict[str, Any]) -> dict[str, Any]:
+        if len(inputs) > len(self._inputs):
+            raise TypeError(f"got {len(inputs)} inputs, but the model takes {_names(self._inputs)}")
+        for name, value in zip(self._input_names, inputs, strict=False):
+            if name in named_inputs:
+                raise TypeError(f"the input '{name}' is given twice")
+            named_inputs[name] = value
+        return named_inputs
+
+    def _run_arrays(
+        self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None
+    ) -> list[Any] | None:
+        """None unless the call is right, and has only NumPy arrays that need no copy."""
+        buffers = None
+        if out:
+            _check_known(out, self._output_names, "output")
+            buffers = list(map(out.get, self._output_names))
+        if len(inputs) != len(self._inputs):
+            return None
+        return self._array_caller.run(list(map(inputs.get, self._input_names)), buffers)
+
+    def _run(self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None) -> list[Any]:
+        if results := self._run_arrays(inputs, out):
+            return results
         _check_known(inputs, self._input_names, "input")
-        _check_known(out, self._output_names, "output")
         if missing := [name for name in self._input_names if name not in inputs]:
             raise TypeError(f"the inputs {missing} are missing")
-        results = self._array_caller.run(
-            [inputs[name] for name in self._input_names],
-            [out.get(name) for name in self._output_names],
-        )
-        return results or self._run_through_dlpack(inputs, out)
+        return self._run_through_dlpack(inputs, out or {})
 
     def _run_through_dlpack(self, inputs: Mapping[str, Any], out: Mapping[str, Any]) -> list[Any]:
         arguments = [borrow_input(inputs[info.name], info.name) for info in self._inputs]
@@ -129,26 +155,31 @@ class Model:
         ]
 
 
-def load(path: StrPath, *, threads: int | None = None) -> Model:
-    """Loads a library that tecc compiled. `threads` is how many a call of a cpu model uses."""
-    return Model(path, threads=threads)
+def load(path: StrPath, *, threads: int | None = None, device: int = 0) -> Model:
+    """Loads a library that tecc compiled.
+
+    `threads` is how many a call of a cpu model uses, and `device` is a cuda model's GPU.
+    """
+    return Model(path, threads=threads, device=device)
+
+
+def _text(encoded: bytes) -> str:
+    return encoded.decode(errors="surrogateescape")
 
 
 def _labels_of(signature: _abi.Signature, output: int) -> tuple[int | str, ...]:
-    has_field = signature.struct_size > _abi.Signature.output_labels.offset
-    if not has_field or not signature.output_labels:
+    if not signature.has("output_labels") or not signature.output_labels:
         return ()
     labels = signature.output_labels[output]
     if labels.names:
-        return tuple(name.decode(errors="surrogateescape") for name in labels.names[: labels.count])
+        return tuple(map(_text, labels.names[: labels.count]))
     return tuple(labels.numbers[: labels.count])
 
 
 def _describe(info: _abi.TensorInfo, labels: tuple[int | str, ...] = ()) -> TensorInfo:
     dims = info.dims[: info.ndim]
     shape = tuple(dim.size if dim.size >= 0 else dim.name.decode(errors="replace") for dim in dims)
-    name = info.name.decode(errors="surrogateescape")
-    return TensorInfo(name, info.type_name.decode(), shape, labels)
+    return TensorInfo(_text(info.name), info.type_name.decode(), shape, labels)
 
 
 def _names(infos: Sequence[TensorInfo]) -> list[str]:

@@ -1,7 +1,7 @@
 """Hands an `onnx.ModelProto` to the compiler, with its external data."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -30,14 +30,27 @@ def save_model(model: ModelProto, path: Path, base_dir: StrPath | None) -> None:
     path.write_bytes(serialized)
 
 
-def _tensors_in(message: Any) -> Iterator[Any]:
+def axes_among(names: Sequence[str], model: Any) -> list[str]:
+    """The values that are an op's `axis` or `axes`, which tecc must know while it compiles."""
+    import onnx
+
+    axes = set()
+    for node in model.graph.node:
+        if onnx.defs.has(node.op_type, node.domain):
+            formals = onnx.defs.get_schema(node.op_type, node.domain).inputs
+            pairs = zip(node.input, formals, strict=False)
+            axes |= {name for name, formal in pairs if formal.name in ("axis", "axes")}
+    return [name for name in names if name in axes]
+
+
+def tensors_in(message: Any) -> Iterator[Any]:
     if message.DESCRIPTOR.name == "TensorProto":
         yield message
         return
     for field, value in message.ListFields():
         if field.message_type is not None:
             for child in [value] if hasattr(value, "DESCRIPTOR") else value:
-                yield from _tensors_in(child)
+                yield from tensors_in(child)
 
 
 def _load(tensor: Any, base_dir: StrPath | None) -> None:
@@ -59,7 +72,7 @@ def _with_data_in(path: Path, model: ModelProto, base_dir: StrPath | None) -> Mo
 
     model = copy.deepcopy(model)
     with path.open("wb") as file:
-        for tensor in _tensors_in(model):
+        for tensor in tensors_in(model):
             if external_data_helper.uses_external_data(tensor) and not tensor.HasField("raw_data"):
                 _load(tensor, base_dir)
             if not tensor.HasField("raw_data"):

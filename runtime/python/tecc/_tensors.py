@@ -2,6 +2,7 @@
 
 import math
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from ctypes import c_int64
 from typing import Any
 
@@ -70,8 +71,15 @@ def _borrow_array(array: NDArray[Any]) -> Borrowed:
     return borrowed
 
 
+def _on_its_gpu(value: Any) -> AbstractContextManager[Any]:
+    """PyTorch exports only tensors of its current GPU."""
+    is_on_gpu = is_torch(value) and value.is_cuda
+    return sys.modules["torch"].cuda.device(value.device) if is_on_gpu else nullcontext()
+
+
 def _borrow_foreign(value: Any) -> Borrowed:
-    borrowed = Borrowed(value)
+    with _on_its_gpu(value):
+        borrowed = Borrowed(value)
     if not borrowed.is_padded:
         return borrowed
     if borrowed.tensor.device.type in _abi.GPU_DEVICES or borrowed.tensor.dtype.lanes != 1:

@@ -5,7 +5,6 @@ outputs = tecc.backend.prepare(model, "CPU").run(inputs)
 """
 
 import copy
-import ctypes
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,6 +15,8 @@ from onnx import helper, numpy_helper
 from onnx.backend import base
 
 import tecc
+from tecc._gpus import architecture_of
+from tecc._proto import axes_among
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -34,17 +35,6 @@ def _input_names(model: onnx.ModelProto) -> list[str]:
     return [value.name for value in model.graph.input if value.name not in constants]
 
 
-def _axes_among(names: Sequence[str], model: onnx.ModelProto) -> list[str]:
-    """The values that are an op's `axis` or `axes`, which tecc must know while it compiles."""
-    axes = set()
-    for node in model.graph.node:
-        if onnx.defs.has(node.op_type, node.domain):
-            formals = onnx.defs.get_schema(node.op_type, node.domain).inputs
-            pairs = zip(node.input, formals, strict=False)
-            axes |= {name for name, formal in pairs if formal.name in ("axis", "axes")}
-    return [name for name in names if name in axes]
-
-
 def _by_name(inputs: Any, names: Sequence[str]) -> dict[str, Any]:
     if isinstance(inputs, Mapping):
         return dict(inputs)
@@ -59,7 +49,7 @@ class _Prepared(base.BackendRep):
 
     def __init__(self, model: onnx.ModelProto, options: dict[str, Any]) -> None:
         self._names = _input_names(model)
-        self._axes = _axes_among(self._names, model)
+        self._axes = axes_among(self._names, model)
         self._outputs = base.namedtupledict("Outputs", [value.name for value in model.graph.output])
         source = copy.deepcopy(model) if self._axes else model
 
@@ -88,10 +78,7 @@ def supports_device(device: str) -> bool:
     """Whether models can run on "CPU" or "CUDA" here."""
     if _TARGETS.get(device) != "cuda":
         return device in _TARGETS
-    try:
-        return bool(ctypes.CDLL("libcuda.so.1").cuInit(0) == 0)
-    except OSError:
-        return False
+    return architecture_of(0) is not None
 
 
 def is_compatible(model: onnx.ModelProto, device: str = "CPU", **options: Any) -> bool:

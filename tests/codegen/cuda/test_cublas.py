@@ -160,13 +160,20 @@ def simulated(model):
     return json.loads((model.library.parent / "launches.json").read_text())
 
 
-def test_a_steady_run_replays_the_librarys_work_from_a_graph(layered):
+def test_a_steady_run_keeps_the_librarys_plans_and_captures_nothing(layered):
     layered.check(*[[normal(1, 5, 72, seed=seed)] for seed in range(4)])
     assert all(ran_in_library(layered))
-    assert [launch["from_graph"] for launch in layered.launches] == [False] * 2 + [True] * 6
     report = simulated(layered)
-    assert (report["calls"][LIBRARY], report["calls"]["cuGraphLaunch"]) == (4, 3)
+    assert (report["calls"][LIBRARY], report["calls"]["cublasLtMatmulAlgoGetHeuristic"]) == (8, 4)
+    assert "cuStreamBeginCapture" not in report["calls"]
     assert (report["leaks"], report["warnings"]) == ({}, [])
+
+
+def test_a_profile_leaves_out_the_librarys_work_on_the_host(layered, tmp_path):
+    first_timer = ["--fail", "cuEventRecord", "--report", tmp_path / "report.json"]
+    run(*launcher("cuda", *first_timer), tool("tecc-run"), layered.library, "--profile", status=1)
+    calls = json.loads((tmp_path / "report.json").read_text())["calls"]
+    assert calls["cublasLtMatmulAlgoGetHeuristic"] == calls.get(LIBRARY, 0) + 1
 
 
 def test_a_failure_of_any_library_call_falls_back_and_leaks_nothing(layered):
@@ -174,7 +181,7 @@ def test_a_failure_of_any_library_call_falls_back_and_leaks_nothing(layered):
     [expected], _ = layered.run_all(*calls)
     counts = {name: count for name, count in simulated(layered)["calls"].items() if "Lt" in name}
     for name, count in counts.items():
-        for nth in {1, count}:  # the last is made during a capture
+        for nth in {1, count}:  # the last is for the steady runs
             for [actual] in layered.run_all(*calls, simulator_flags=["--fail", f"{name}:{nth}"]):
                 assert_close(actual, expected)
             assert all(ran_in_library(layered)) == name.endswith("Destroy"), f"{name}:{nth}"

@@ -40,6 +40,7 @@ static void check_output_shapes(void) {
 }
 
 int main(void) {
+  REQUIRE(model_check_hardware(0) == MODEL_OK);
   check_signature();
   check_output_shapes();
 

@@ -2,7 +2,9 @@
 
 import ctypes
 import sys
+from contextlib import contextmanager
 from ctypes import byref, c_int64, c_size_t, c_uint64, c_void_p
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -39,6 +41,38 @@ def download(producer):
     return values.tolist()
 
 
+class TorchTensor(GpuTensor):
+    """As in PyTorch, only a tensor of the current GPU can be exported."""
+
+    is_cuda, device, current_device = True, 0, 1
+
+    def detach(self):
+        return self
+
+    resolve_neg = contiguous = detach
+
+    def __dlpack__(self, **options):
+        if self.device != TorchTensor.current_device:
+            raise BufferError("Can't export tensors on a different CUDA device index")
+        return super().__dlpack__(**options)
+
+    @classmethod
+    @contextmanager
+    def on_device(cls, device):
+        outer, cls.current_device = cls.current_device, device
+        yield
+        cls.current_device = outer
+
+
+def call_from_another_current_gpu(model):
+    cuda = SimpleNamespace(device=TorchTensor.on_device)
+    sys.modules["torch"] = SimpleNamespace(Tensor=TorchTensor, cuda=cuda, from_dlpack=download)
+    x = TorchTensor(X)
+    assert (model(x), TorchTensor.current_device) == ([-1, -2, -3], 1)
+    call("cuMemFree_v2", x.address)
+    del sys.modules["torch"]
+
+
 def main(library):
     context = c_void_p()
     call("cuInit", 0)
@@ -47,6 +81,7 @@ def main(library):
     model = tecc.load(library)
     x, buffer = GpuTensor(X), GpuTensor(0 * X)
 
+    call_from_another_current_gpu(model)
     y = model(x)
     twice = model(y)
     model.run({"x": x}, out={"y": buffer})

@@ -11,11 +11,12 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 
 import tecc
 from tecc import _dlpack
-from tests.harness import CompiledModel, launcher, parse_model, python_environment, run
+from tests.harness import BUILD, CompiledModel, launcher, parse_model, python_environment, run, tool
 
 AFFINE = """g (float[n, 2] x, float[n, 2] self) => (float[n, 2] sum, int64[2, k] places) {
   sum = Add(x, self)
@@ -274,5 +275,50 @@ def test_gpu_tensors_stay_on_the_gpu_and_nothing_leaks(tmp_path):
     script = [sys.executable, Path(__file__).with_name("gpu_calls.py"), library]
     run(*launcher("cuda", "--report", report), *script, env=python_environment())
     simulated = json.loads(report.read_text())
-    assert len(simulated["launches"]) == 4
+    assert len(simulated["launches"]) == 5
     assert simulated["leaks"] == {}
+
+
+def test_metadata_reaches_python_and_tecc_run(tmp_path):
+    source = parse_model("g (float[n] x) => (float[n] y) { y = Neg(x) }")
+    metadata = {"character": "a\n\u4e2d\0*/??/" * 3000, "": "", "author": 'a "b"'}
+    onnx.helper.set_model_props(source, metadata)
+    assert tecc.compile(source, tmp_path / "model.so", target="cpu").metadata == metadata
+    listing = run(tool("tecc-run"), tmp_path / "model.so").stdout
+    assert 'metadata author: a "b"\nmetadata character: a... (33000 bytes)\n' in listing
+
+
+def test_a_library_says_whether_it_can_run_here():
+    tecc.load(BUILD / "tests/programs/lookup_cpu.so").check_hardware()
+    with pytest.raises(tecc.RunError, match=r"lacks .*avx1024"):
+        tecc.load(BUILD / "tests/programs/lookup_future_cpu.so").check_hardware()
+
+
+@pytest.mark.cuda
+def test_a_cuda_library_says_so_for_each_gpu_and_loads_nothing(tmp_path):
+    script = f"""import tecc
+for device in range(3):
+    try:
+        tecc.load("{BUILD}/tests/programs/lookup_cuda.so", device=device).check_hardware()
+    except tecc.RunError as error:
+        print(device, error.status)"""
+    simulator = launcher("cuda", "--device", "sm_75,sm_86", "--report", tmp_path / "report.json")
+    done = run(*simulator, sys.executable, "-c", script, env=python_environment())
+    assert done.stdout == "0 6\n2 1\n"
+    assert "Retain" not in (tmp_path / "report.json").read_text()
+
+
+def test_outputs_stay_whole_as_their_sizes_and_their_owners_change():
+    text = "g (float[n] x) => (float[n] y, int64[1, ?] at) { y = Neg(x)  at = NonZero(x) }"
+    model = tecc.compile(parse_model(text), target="cpu")
+    inputs = [np.arange(n, dtype=np.float32) for n in (3, 90_000, 1, 0, 80_000, 90_000, 3) * 2]
+    kept = [model(x) for x in inputs[:7]]
+    for x in inputs:
+        buffer = np.empty_like(x)
+        assert model.run({"x": x}, out={"y": buffer})["y"] is buffer
+        model(x)[0][:] = 7
+    kept += map(model, inputs[7:])
+    del model
+    for x, (y, at) in zip(inputs, kept, strict=True):
+        np.testing.assert_array_equal(y, -x, strict=True)
+        np.testing.assert_array_equal(at, np.nonzero(x), strict=True)

@@ -7,6 +7,7 @@
 
 #include "codegen/package/cache.h"
 #include "codegen/package/progress.h"
+#include "frontend/proto/reader.h"
 #include "ir/support/printable.h"
 #include "tools/compile/cli/build_files.h"
 #include "tools/compile/cli/config.h"
@@ -134,9 +135,10 @@ int run(int argc, char** argv) {
   if (builds.empty()) builds = builds_in(config, flags);
   plan_files(builds, config);
   const Extensions extensions = load_plugins(builds.front().plugins);
-  for (const Build& build : builds) {
+  for (Build& build : builds) {
     const auto start = std::chrono::steady_clock::now();
     Cache cache(build.cache_folder);
+    build.compile.package.metadata = read_metadata(build.model);
     std::cout << printable(compile(import_model(build), build.compile, cache, extensions));
     if (!build.depfile.empty()) StagedFile(build.depfile, write_depfile(build)).install();
     std::cout << describe_effort(std::chrono::steady_clock::now() - start, cache) << std::flush;

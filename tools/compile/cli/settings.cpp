@@ -102,6 +102,12 @@ void set_dim(Build& build, const Entry& entry) {
   build.import.dims[entry.name] = {bounds.front(), bounds.back()};
 }
 
+void set_input_value(Build& build, const Entry& entry) {
+  const std::string word = words_of(to_word(entry), '\0')[0];
+  const std::optional<bool> truth = truth_of(word);
+  build.import.input_values[entry.name] = !truth ? word : *truth ? "true" : "false";
+}
+
 void add_archs(Build& build, const Entry& entry) {
   for (const std::string& arch : words_of(to_word(entry), ',')) {
     build.compile.archs.push_back(in_lower_case(arch));
@@ -187,6 +193,8 @@ const std::vector<Setting>& all_settings() {
       {"input-shape", Form::kByName, "NAME=1x3x224x224", "Fixes an input's shape",
        [](B build, E entry) { build.import.input_shapes[entry.name] = to_sizes(entry.text, 'x'); },
        'x'},
+      {"input-value", Form::kByName, "NAME=VALUE", "Makes a scalar input a constant",
+       set_input_value},
       {"dim", Form::kByName, "NAME=8|NAME=1:512", "Fixes a named dimension, or bounds it", set_dim,
        ':'},
       {"cc", Form::kOne, "PROGRAM", "The C compiler; by default $CC, else cc", set_c_compiler},

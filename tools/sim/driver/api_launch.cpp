@@ -1,6 +1,7 @@
 // Function attributes and launches.
 
 #include "tools/sim/driver/queue.h"
+#include "tools/sim/driver/work.h"
 
 using namespace tecc::sim;
 
@@ -116,31 +117,40 @@ bool is_programmatic(const CUlaunchConfig& config) {
 
 void launch_on_stream(const CUlaunchConfig& config, CUfunction handle, void** values,
                       void** extra) {
-  const std::shared_ptr<Function>& function = driver().functions.at(handle);
-  require(function->context == &current_context(), CUDA_ERROR_INVALID_HANDLE,
-          "the function belongs to another device's context");
+  NodeWork work =
+      kernel_work({handle, config.gridDimX, config.gridDimY, config.gridDimZ, config.blockDimX,
+                   config.blockDimY, config.blockDimZ, config.sharedMemBytes, values, extra});
   const std::shared_ptr<Stream> stream = find_stream(config.hStream);
-  const uint64_t serial = ++driver().launches;
   const bool overlaps = is_programmatic(config) && (stream->capture || !stream->pending.empty());
-  Launch launch = {&function->program,
-                   function->context->device,
-                   {config.gridDimX, config.gridDimY, config.gridDimZ},
-                   {config.blockDimX, config.blockDimY, config.blockDimZ},
-                   config.sharedMemBytes,
-                   collect_parameters(function->program, values, extra),
-                   serial,
-                   overlaps ? stream->last_kernel : 0};
-  check_launch(*function, launch);
-  enqueue(stream, [launch = std::move(launch), owner = std::weak_ptr(function)](bool from_graph) {
-    if (owner.expired()) {
-      throw Fault(FaultKind::kOutOfBounds, "a graph runs a kernel whose module was unloaded");
-    }
-    run(launch, from_graph);
-  });
-  stream->last_kernel = serial;
+  const Serials serials = {++driver().launches, overlaps ? stream->last_kernel : 0};
+  enqueue(stream, std::bind_front(std::move(work), serials));
+  stream->last_kernel = serials.own;
 }
 
 }  // namespace
+
+NodeWork tecc::sim::kernel_work(const CUDA_KERNEL_NODE_PARAMS& parameters) {
+  const std::shared_ptr<Function>& function = driver().functions.at(parameters.func);
+  require(function->context == &current_context(), CUDA_ERROR_INVALID_HANDLE,
+          "the function belongs to another device's context");
+  Launch launch = {
+      &function->program,
+      function->context->device,
+      {parameters.gridDimX, parameters.gridDimY, parameters.gridDimZ},
+      {parameters.blockDimX, parameters.blockDimY, parameters.blockDimZ},
+      parameters.sharedMemBytes,
+      collect_parameters(function->program, parameters.kernelParams, parameters.extra)};
+  check_launch(*function, launch);
+  return [launch = std::move(launch), owner = std::weak_ptr(function)](Serials serials,
+                                                                       bool from_graph) mutable {
+    if (owner.expired()) {
+      throw Fault(FaultKind::kOutOfBounds, "a graph runs a kernel whose module was unloaded");
+    }
+    launch.serial = serials.own;
+    launch.overlapped = serials.overlapped;
+    run(launch, from_graph);
+  };
+}
 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
   return call(__func__, Needs::kContext,

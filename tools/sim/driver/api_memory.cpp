@@ -1,6 +1,7 @@
 // Allocation, copies and fills.
 
 #include "tools/sim/driver/queue.h"
+#include "tools/sim/driver/work.h"
 
 using namespace tecc::sim;
 
@@ -23,12 +24,12 @@ void require_range(CUdeviceptr address, size_t bytes) {
 }
 
 // One end of a copy. Memory that the driver knows is looked up again when the copy runs, since a
-// graph may outlive it.
+// graph may outlive it. The copy is bound to the allocation, and not only to its address.
 class End {
  public:
   static End on_device(CUdeviceptr address, size_t bytes) {
     require_range(address, bytes);
-    return {address, nullptr, bytes};
+    return {address, nullptr, memory().find(address)->id};
   }
 
   static End on_host(const void* host, size_t bytes) {
@@ -37,7 +38,7 @@ class End {
     require(known == nullptr || known->is_on_host(), CUDA_ERROR_INVALID_VALUE,
             "the host pointer is a device pointer");
     if (known != nullptr) return on_device(address_of(host), bytes);
-    return {0, static_cast<std::byte*>(const_cast<void*>(host)), bytes};
+    return {0, static_cast<std::byte*>(const_cast<void*>(host)), 0};
   }
 
   static End anywhere(CUdeviceptr address, size_t bytes) {
@@ -51,20 +52,19 @@ class End {
   std::byte* data() const {
     if (is_pageable()) return pageable_;
     const Allocation* allocation = memory().find(address_);
-    if (allocation != nullptr && allocation->contains(address_, bytes_)) {
-      return allocation->host_at(address_);
-    }
+    if (allocation != nullptr && allocation->id == id_) return allocation->host_at(address_);
     throw Fault(FaultKind::kOutOfBounds,
-                "a queued copy or fill uses " + memory().describe(address_));
+                "a queued copy or fill uses " + memory().describe(address_) +
+                    (allocation != nullptr ? ", which was freed and allocated again" : ""));
   }
 
  private:
-  End(CUdeviceptr address, std::byte* pageable, size_t bytes)
-      : address_(address), pageable_(pageable), bytes_(bytes) {}
+  End(CUdeviceptr address, std::byte* pageable, uint64_t id)
+      : address_(address), pageable_(pageable), id_(id) {}
 
   CUdeviceptr address_;
   std::byte* pageable_;
-  size_t bytes_;
+  uint64_t id_;
 };
 
 void copy_async(End target, End source, size_t bytes, const std::shared_ptr<Stream>& stream) {
@@ -137,12 +137,31 @@ void release(Kind kind, CUdeviceptr address, CUresult if_unknown = CUDA_ERROR_IN
     throw Error(if_unknown, "this call cannot free " + memory().describe(address));
   }
   Context& owner = driver().contexts[allocation->device];
-  drain(owner);
   if (kind == Kind::kDevice) owner.allocated_bytes -= allocation->bytes;
+  if (kind == Kind::kDevice && driver().recycles_memory) return memory().recycle(address);
+  drain(owner);
   memory().release(address);
 }
 
+End end_of(CUmemorytype type, const void* host, CUdeviceptr device, size_t bytes) {
+  if (type == CU_MEMORYTYPE_HOST) return End::on_host(host, bytes);
+  if (type == CU_MEMORYTYPE_UNIFIED) return End::anywhere(device, bytes);
+  require(type == CU_MEMORYTYPE_DEVICE, CUDA_ERROR_INVALID_VALUE, "arrays are not simulated");
+  return End::on_device(device, bytes);
+}
+
 }  // namespace
+
+NodeWork tecc::sim::copy_work(const CUDA_MEMCPY3D& copy) {
+  const size_t bytes = copy.WidthInBytes;
+  const size_t offsets =
+      copy.srcXInBytes | copy.srcY | copy.srcZ | copy.dstXInBytes | copy.dstY | copy.dstZ;
+  require(bytes > 0 && copy.Height == 1 && copy.Depth == 1 && offsets == 0,
+          CUDA_ERROR_INVALID_VALUE, "only the copy of one row, with no offsets, is simulated");
+  const End target = end_of(copy.dstMemoryType, copy.dstHost, copy.dstDevice, bytes);
+  const End source = end_of(copy.srcMemoryType, copy.srcHost, copy.srcDevice, bytes);
+  return [=](Serials, bool) { std::memmove(target.data(), source.data(), bytes); };
+}
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   return call(__func__, Needs::kContext, [&] {
@@ -228,6 +247,7 @@ CUresult cuPointerGetAttribute(void* data, CUpointer_attribute attribute, CUdevi
       case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: return write_as(answer, address);
       case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return write_as(answer, allocation->address);
       case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return write_as(answer, allocation->bytes);
+      case CU_POINTER_ATTRIBUTE_BUFFER_ID: return write_as(answer, allocation->id);
       case CU_POINTER_ATTRIBUTE_IS_MANAGED: return write_as(answer, 0U);
       case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
         return write_as(answer,

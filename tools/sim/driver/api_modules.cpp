@@ -1,5 +1,7 @@
 // Loading modules, and what they hold.
 
+#include <algorithm>
+
 #include "tools/sim/decode/translate.h"
 #include "tools/sim/driver/cubin.h"
 #include "tools/sim/driver/queue.h"
@@ -17,10 +19,16 @@ bool is_served(const Profile& profile, int architecture, bool is_specific) {
   return is_specific ? architecture == profile.architecture : architecture <= profile.architecture;
 }
 
+bool is_tegra(int architecture) {
+  const auto* profile = std::ranges::find(kProfiles, architecture, &Profile::architecture);
+  return profile != kProfiles.end() && profile->is_tegra;
+}
+
 Cubin checked_cubin(const void* image, const Profile& profile) {
   Cubin cubin = read_cubin(image);
   require(cubin.architecture / 10 == profile.architecture / 10 &&
-              is_served(profile, cubin.architecture, cubin.is_specific),
+              is_served(profile, cubin.architecture,
+                        cubin.is_specific || is_tegra(cubin.architecture) || profile.is_tegra),
           CUDA_ERROR_NO_BINARY_FOR_GPU, "a cubin for sm_", cubin.architecture,
           cubin.is_specific ? "a" : "", " does not run on ", profile.name);
   require(cubin.least_driver_version <= driver().version, CUDA_ERROR_INVALID_IMAGE,

@@ -1,4 +1,4 @@
-// Streams, events, capture and graphs.
+// Streams, events and capture.
 
 #include <algorithm>
 #include <chrono>
@@ -40,8 +40,8 @@ void join_capture(Stream& stream, const Event& event) {
   }
 }
 
-// Takes every stream out of the origin's capture, and returns the work.
-std::vector<Work> end_capture(Stream& origin) {
+// Takes every stream out of the origin's capture, and returns the work as a chain.
+std::vector<GraphNode> end_capture(Stream& origin) {
   require(origin.capture != nullptr, CUDA_ERROR_ILLEGAL_STATE, "the stream is not capturing");
   const std::shared_ptr<Capture> capture = origin.capture;
   require(capture->origin == &origin, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED,
@@ -61,7 +61,13 @@ std::vector<Work> end_capture(Stream& origin) {
   require(capture->is_valid, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
           "an earlier call broke the capture");
   require(are_all_joined, CUDA_ERROR_STREAM_CAPTURE_UNJOINED, "a forked stream has not rejoined");
-  return std::move(capture->work);
+  std::vector<GraphNode> nodes;
+  for (const Work& work : capture->work) {
+    GraphNode node = {.work = [work](Serials, bool from_graph) { work(from_graph); }};
+    if (!nodes.empty()) node.dependencies = {nodes.size() - 1};
+    nodes.push_back(std::move(node));
+  }
+  return nodes;
 }
 
 }  // namespace
@@ -203,38 +209,8 @@ CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
   });
 }
 
-CUresult cuGraphInstantiateWithFlags(CUgraphExec* exec, CUgraph handle, unsigned long long flags) {
-  return call(__func__, Needs::kContext, [&] {
-    require(flags == 0, CUDA_ERROR_INVALID_VALUE, "flags are not simulated");
-    const Graph& graph = *driver().graphs.at(handle);
-    auto work = std::make_shared<const std::vector<Work>>(graph.work);
-    result(exec) =
-        driver().graph_execs.add(std::make_shared<GraphExec>(graph.context, std::move(work)));
-  });
-}
-
-CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
-  return call(__func__, Needs::kContext, [&] {
-    GraphExec& exec = *driver().graph_execs.at(handle);
-    const std::shared_ptr<Stream> stream = find_stream(stream_handle);
-    if (stream->capture) {
-      break_capture(*stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
-                    "a graph launch cannot be captured");
-    }
-    // A graph never overlaps itself.
-    std::vector<Mark> after;
-    if (exec.last_launch.stream) after.push_back(exec.last_launch);
-    const auto run = [work = exec.work](bool) {
-      for (const Work& node : *work) node(true);
-    };
-    exec.last_launch = enqueue(stream, run, std::move(after));
-  });
-}
-
-CUresult cuGraphDestroy(CUgraph graph) {
-  return release_call(__func__, Needs::kInit, [&] { driver().graphs.remove(graph); });
-}
-
-CUresult cuGraphExecDestroy(CUgraphExec exec) {
-  return release_call(__func__, Needs::kInit, [&] { driver().graph_execs.remove(exec); });
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  const bool restores = mode != nullptr && *mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+  return (restores ? release_call : call)(__func__, Needs::kInit,
+                                          [&] { std::swap(result(mode), thread_capture_mode()); });
 }

@@ -91,6 +91,7 @@ CUresult dispatch(std::string_view name, Needs needs, const std::function<void()
 
 Driver::Driver()
     : version(static_cast<int>(numeric_setting(kDriverVariable, kDefaultDriverVersion))),
+      recycles_memory(numeric_setting(kRecycleVariable, 0) != 0),
       failing_call(setting(kFailCallVariable, "")),
       calls_until_failure(numeric_setting(kFailCountVariable, 0)) {
   machine.random_state = numeric_setting(kSeedVariable, 0);
@@ -161,6 +162,7 @@ void destroy_context(Context& context) {
   drop("graphs", state.graph_execs);
   drop("modules", state.modules);
   state.functions.remove_all_of(context);
+  state.graph_nodes.remove_all_of(context);
   context = {context.device, context.profile, context.memory_bytes};
 }
 

@@ -24,12 +24,14 @@ struct Driver {
   int version = kDefaultDriverVersion;
   bool is_initialised = false;
   bool has_exited = false;
+  bool recycles_memory = false;
   std::deque<Context> contexts;  // one per device
   Machine machine;
 
   Registry<CUstream, Stream> streams{"stream"};
   Registry<CUevent, Event> events{"event"};
   Registry<CUgraph, Graph> graphs{"graph"};
+  Registry<CUgraphNode, NodePlace> graph_nodes{"node"};
   Registry<CUgraphExec, GraphExec> graph_execs{"executable graph"};
   Registry<CUmodule, Module> modules{"module"};
   Registry<CUfunction, Function> functions{"function"};

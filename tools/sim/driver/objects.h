@@ -79,14 +79,38 @@ struct Event {
   Progress captured;
 };
 
+// Where a kernel stands among the others. See Launch.
+struct Serials {
+  uint64_t own = 0;
+  uint64_t overlapped = 0;
+};
+
+using NodeWork = std::function<void(Serials, bool from_graph)>;
+
+struct GraphNode {
+  CUgraphNode handle = nullptr;  // none, if it was captured
+  CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
+  NodeWork work;
+  Serials serials;
+  std::vector<size_t> dependencies;
+};
+
 struct Graph {
   Context* context = nullptr;
-  std::vector<Work> work;
+  std::vector<GraphNode> nodes;
+};
+
+// What a node's handle stands for.
+struct NodePlace {
+  Context* context = nullptr;
+  Graph* graph = nullptr;
+  size_t position = 0;
 };
 
 struct GraphExec {
   Context* context = nullptr;
-  std::shared_ptr<const std::vector<Work>> work;
+  std::shared_ptr<std::vector<GraphNode>> nodes;  // shared with the launches that are queued
+  std::vector<size_t> order;
   Mark last_launch;
 };
 

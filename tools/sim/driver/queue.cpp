@@ -138,11 +138,18 @@ void break_capture(Stream& stream, CUresult code, std::string_view reason) {
   throw Error(code, std::string(reason));
 }
 
+CUstreamCaptureMode& thread_capture_mode() {
+  thread_local CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  return mode;
+}
+
 void require_no_capture(Context& context) {
+  const CUstreamCaptureMode own = thread_capture_mode();
+  if (own == CU_STREAM_CAPTURE_MODE_RELAXED) return;
   for (const auto& stream : context.streams) {
     const Capture* capture = stream->capture.get();
     if (capture == nullptr || capture->mode == CU_STREAM_CAPTURE_MODE_RELAXED) continue;
-    if (capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL ||
+    if ((capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL && own == CU_STREAM_CAPTURE_MODE_GLOBAL) ||
         capture->thread == std::this_thread::get_id()) {
       break_capture(*stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
                     "this call is not allowed during a capture");

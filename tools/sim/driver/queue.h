@@ -24,6 +24,8 @@ void drain(Context& context);
 
 // Invalidates the stream's capture, and throws.
 [[noreturn]] void break_capture(Stream& stream, CUresult code, std::string_view reason);
+// The calling thread's, which says whose captures restrict it.
+CUstreamCaptureMode& thread_capture_mode();
 // For calls that may synchronise or allocate.
 void require_no_capture(Context& context);
 

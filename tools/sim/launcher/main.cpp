@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <filesystem>
@@ -35,6 +36,7 @@ struct Options {
   uint64_t seed = 0;
   std::string report;
   bool table = false;
+  bool recycles_memory = false;
   std::vector<std::string> command;
 };
 
@@ -106,6 +108,8 @@ void describe_options(CLI::App& app, Options& options) {
          "--fail", [&](const std::string& value) { parse_failure(value, options); },
          "Make the Nth driver call, or the Nth of one name, fail")
       ->type_name("N|NAME[:N]");
+  app.add_flag("--recycle-memory", options.recycles_memory,
+               "Free memory without waiting, and give its address to the next allocation");
   app.add_option("--seed", options.seed, "Chooses the order of blocks and warps");
   app.add_option("command", options.command, "The command to run, after --")->required();
   app.set_version_flag("--version", "tecc-sim " TECC_VERSION);
@@ -143,6 +147,7 @@ void export_settings(const Options& options, const Journal& journal) {
   set(kFailCallVariable, options.failing_call);
   set(kFailCountVariable, std::to_string(options.failing_count));
   set(kSeedVariable, std::to_string(options.seed));
+  set(kRecycleVariable, options.recycles_memory ? "1" : "0");
   set(kJournalVariable, journal.path());
   unsetenv(kMemoryVariable);
   if (options.memory_bytes) set(kMemoryVariable, std::to_string(*options.memory_bytes));
@@ -216,6 +221,11 @@ int parse_and_simulate(int argc, char** argv) {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
+  }
+  // CLI11 would take an argument such as [a,b] for a list, and split it.
+  char** const dashes = std::find(argv, argv + argc - 1, std::string_view("--"));
+  if (dashes + 1 < argv + argc && dashes[1] == options.command[0]) {
+    options.command.assign(dashes + 1, argv + argc);
   }
   return simulate(options);
 }

@@ -27,7 +27,10 @@ Allocation& Memory::allocate(Allocation::Kind kind, int device, uint64_t bytes,
   fill_words(static_cast<std::byte*>(host), bytes, kPoison);
 
   auto address = reinterpret_cast<uint64_t>(host);
-  if (kind != Allocation::Kind::kPinned) {
+  if (kind == Allocation::Kind::kDevice && !recycled_[bytes].empty()) {
+    address = recycled_[bytes].back();
+    recycled_[bytes].pop_back();
+  } else if (kind != Allocation::Kind::kPinned) {
     // Aligned as promised and no better.
     address = next_address_ + alignment;
     next_address_ = round_up(address + bytes, kGapBytes) + kGapBytes;
@@ -35,7 +38,13 @@ Allocation& Memory::allocate(Allocation::Kind kind, int device, uint64_t bytes,
   }
   Allocation& allocation = allocations_[address];
   allocation = {kind, device, address, bytes, static_cast<std::byte*>(host), {host, &std::free}};
+  allocation.id = ++last_id_;
   return allocation;
+}
+
+void Memory::recycle(uint64_t address) {
+  recycled_[allocations_.at(address).bytes].push_back(address);
+  release(address);
 }
 
 Allocation& Memory::register_host(void* host, uint64_t bytes, int device) {
@@ -43,6 +52,7 @@ Allocation& Memory::register_host(void* host, uint64_t bytes, int device) {
   Allocation& allocation = allocations_[address];
   allocation = {Allocation::Kind::kRegistered, device, address, bytes,
                 static_cast<std::byte*>(host)};
+  allocation.id = ++last_id_;
   return allocation;
 }
 
