@@ -1,0 +1,5 @@
+"""Importing this puts tecc's module in its place."""
+
+import tecc.onnxruntime
+
+tecc.onnxruntime.install()
