@@ -68,8 +68,9 @@ class Backend {
   virtual std::vector<Pass<Graph>> graph_passes() const { return {}; }
   virtual std::vector<Pass<Block>> loop_passes() const = 0;
 
-  /// Of kernels that have been through the loop passes.
-  virtual DeviceCode generate(const std::vector<Kernel>& kernels, Cache& cache) const = 0;
+  /// `kernels` are the program's, after the loop passes.
+  virtual DeviceCode generate(const Program& program, const std::vector<Kernel>& kernels,
+                              Cache& cache) const = 0;
 };
 
 /// `archs` and `precision` are the user's, and may be empty. Both refuse what they cannot serve.

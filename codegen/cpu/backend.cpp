@@ -64,7 +64,8 @@ class CpuBackend : public Backend {
             {"unroll", unroll}};
   }
 
-  DeviceCode generate(const std::vector<Kernel>& kernels, Cache& /*cache*/) const override {
+  DeviceCode generate(const Program& /*program*/, const std::vector<Kernel>& kernels,
+                      Cache& /*cache*/) const override {
     DeviceCode device_code;
     KernelFiles files(".c", file_head());
     std::set<std::string> used;

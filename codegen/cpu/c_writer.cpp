@@ -65,7 +65,8 @@ class CWriter : public KernelWriter {
 
   KernelCall write(const Kernel& kernel) {
     name_ = kernel.name;
-    const std::vector<std::string> declarations = declare_parameters(kernel, "restrict");
+    const std::vector<std::string> declarations =
+        declare_parameters(kernel, [](const Buffer*) { return "restrict"; });
     for (size_t k = 0; k < kernel.parameters.buffers.size(); ++k) {
       pointers_[kernel.parameters.buffers[k]] = declarations[k];
     }

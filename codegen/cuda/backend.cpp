@@ -104,14 +104,19 @@ class CudaBackend : public Backend {
             {"pipeline", pipeline}};
   }
 
-  DeviceCode generate(const std::vector<Kernel>& kernels, Cache& cache) const override {
+  DeviceCode generate(const Program& program, const std::vector<Kernel>& kernels,
+                      Cache& cache) const override {
     DeviceCode device_code;
     KernelFiles files(".cu", kModuleHead);
     std::vector<LaunchGeometry> launches;
     std::vector<std::string> kernel_rows;
+    const bool overlaps_launches = std::ranges::any_of(target_.archs, is_specific);
+    const std::vector<BufferSet> dependents = dependent_parameters(program);
     for (const Kernel& kernel : kernels) {
       Code code;
-      const LaunchGeometry& launch = launches.emplace_back(write(kernel, code, device_code.faults));
+      const BufferSet* dependent = overlaps_launches ? &dependents[launches.size()] : nullptr;
+      const LaunchGeometry& launch =
+          launches.emplace_back(write(kernel, dependent, code, device_code.faults));
       const size_t module = files.add(code.text());
       kernel_rows.push_back(cat("{", c_string(kernel.name), ", ", module, ", {", join(launch.block),
                                 "}, ", launch.shared_bytes, ", ", launch.needs_sm_90a ? 90 : 0,
@@ -140,9 +145,10 @@ class CudaBackend : public Backend {
   }
 
  private:
-  LaunchGeometry write(Kernel kernel, Code& code, FaultTable& faults) const {
+  LaunchGeometry write(Kernel kernel, const BufferSet* dependent, Code& code,
+                       FaultTable& faults) const {
     if (calls_library(kernel)) kernel.body.erase(kernel.body.begin());
-    LaunchGeometry launch = write_cuda_kernel(code, kernel, faults);
+    LaunchGeometry launch = write_cuda_kernel(code, kernel, dependent, faults);
     const int64_t limit =
         shared_bytes_limit(launch.needs_sm_90a ? cuda_target({"sm_90a"}, {}) : target_);
     if (launch.shared_bytes > limit) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "codegen/cuda/bind_threads.h"
+#include "codegen/cuda/intrinsics.h"
 #include "codegen/cuda/shared_memory.h"
 #include "codegen/emit/kernel_writer.h"
 
@@ -31,7 +32,7 @@ class CudaWriter : public KernelWriter {
     }
   }
 
-  LaunchGeometry write(Kernel kernel) {
+  LaunchGeometry write(Kernel kernel, const BufferSet* dependent) {
     if (const Stmt* loop = launch_loop_of(kernel.body)) {
       const Index counter = Index::symbol(loop->index.name(), 0, loop->index.upper_bound());
       kernel.parameters.symbols.push_back(counter);
@@ -49,7 +50,17 @@ class CudaWriter : public KernelWriter {
     if (has_wgmma) code().line("#ifdef __CUDA_ARCH_FEAT_SM90_ALL");
     code().line("extern \"C\" __global__ void __launch_bounds__(", product(bound.block),
                 shared_.bytes >= kLargeSharedBytes ? ", 1)" : ")");
-    code().list(kernel.name + "(", declare_parameters(kernel, "__restrict__"), ") {");
+    const auto qualifier = [&](const Buffer* buffer) {
+      return dependent != nullptr && dependent->contains(buffer) ? "TECC_DEPENDENT"
+                                                                 : "__restrict__";
+    };
+    code().list(kernel.name + "(", declare_parameters(kernel, qualifier), ") {");
+    if (dependent != nullptr) {
+      const auto place = kernel.body.begin() + static_cast<std::ptrdiff_t>(
+                                                   independent_statements(kernel.body, *dependent));
+      kernel.body.insert(
+          place, {.kind = StmtKind::kEvaluate, .value = intrinsics::wait_for_earlier_kernels({})});
+    }
     code().paste(code().capture([&] { write_body(kernel); }));
     code().line("}");
     if (has_wgmma) code().line("#endif");
@@ -127,8 +138,9 @@ class CudaWriter : public KernelWriter {
 
 }  // namespace
 
-LaunchGeometry write_cuda_kernel(Code& code, const Kernel& kernel, FaultTable& faults) {
-  return CudaWriter(code, faults).write(kernel);
+LaunchGeometry write_cuda_kernel(Code& code, const Kernel& kernel, const BufferSet* dependent,
+                                 FaultTable& faults) {
+  return CudaWriter(code, faults).write(kernel, dependent);
 }
 
 }  // namespace tecc::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "codegen/backend.h"
+#include "codegen/cuda/dependent_launch.h"
 
 namespace tecc::cuda {
 
@@ -11,7 +12,9 @@ struct LaunchGeometry {
   bool needs_sm_90a;  // then the kernel is left out of other images
 };
 
-/// Writes a kernel whose vector loops are lowered already as a CUDA C++ function.
-LaunchGeometry write_cuda_kernel(Code& code, const Kernel& kernel, FaultTable& faults);
+/// Writes a kernel whose vector loops are lowered already as a CUDA C++ function. `dependent` is
+/// null unless the kernel may start before the earlier ones end.
+LaunchGeometry write_cuda_kernel(Code& code, const Kernel& kernel, const BufferSet* dependent,
+                                 FaultTable& faults);
 
 }  // namespace tecc::cuda

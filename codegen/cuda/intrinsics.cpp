@@ -44,6 +44,7 @@ const Intrinsic in_any_lane("in_any_lane", across_warp({kScalar, {P::value(kBool
 const Intrinsic lanes_where("lanes_where", across_warp({kScalar, {P::value(kBool)}, kU32}));
 const Intrinsic count_bits("__popc", {kScalar, {P::value(kU32)}});
 const Intrinsic count_in("count_in", {kStatement, {P::updates(kU32)}});
+const Intrinsic wait_for_earlier_kernels("wait_for_earlier_kernels", {kStatement, {}});
 const Intrinsic arrive("arrive",
                        across_warp({kStatement,
                                     {P::updates(kU32), P::value(kI64), P::writes(kBool)}}));

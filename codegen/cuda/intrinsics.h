@@ -16,6 +16,7 @@ extern const Intrinsic lanes_where;
 extern const Intrinsic count_bits;
 extern const Intrinsic count_in;
 extern const Intrinsic arrive;
+extern const Intrinsic wait_for_earlier_kernels;
 
 /// The hardware's power of two. For arguments that are not positive, its absolute error is at most
 /// about 1e-7.

@@ -4,14 +4,15 @@
 
 namespace tecc {
 
-std::vector<std::string> KernelWriter::declare_parameters(const Kernel& kernel,
-                                                          const std::string& restrict_keyword) {
+std::vector<std::string> KernelWriter::declare_parameters(
+    const Kernel& kernel, const std::function<std::string(const Buffer*)>& qualifier) {
   const std::vector<const Buffer*> written = written_buffers(kernel.body);
   const KernelParameters& parameters = kernel.parameters;
   std::vector<std::string> declarations;
   for (const Buffer* buffer : parameters.buffers) {
     declarations.push_back(cat(std::ranges::count(written, buffer) != 0 ? "" : "const ",
-                               c_type(buffer->type), "* ", restrict_keyword, " ", name_of(buffer)));
+                               c_type(buffer->type), "* ", qualifier(buffer), " ",
+                               name_of(buffer)));
   }
   for (const Index symbol : parameters.symbols) {
     declarations.push_back("int64_t " + name_of(symbol));

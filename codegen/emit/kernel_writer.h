@@ -11,9 +11,9 @@ class KernelWriter : public ExprWriter {
   using ExprWriter::ExprWriter;
 
  protected:
-  /// The declarations of the parameters. `restrict_keyword` qualifies the pointers.
-  std::vector<std::string> declare_parameters(const Kernel& kernel,
-                                              const std::string& restrict_keyword);
+  /// The declarations of the parameters. `qualifier` gives a pointer's, such as `restrict`.
+  std::vector<std::string> declare_parameters(
+      const Kernel& kernel, const std::function<std::string(const Buffer*)>& qualifier);
   /// The inside of the function, once its parameters are declared.
   void write_body(const Kernel& kernel);
   void write_block(const Block& block);

@@ -116,6 +116,23 @@ TECC_INLINE void arrive(uint32_t* counter, uint32_t blocks, uint8_t* is_last) {
   *is_last = __syncthreads_or(comes_last) != 0;
 }
 
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+/* Marks a pointer to what earlier kernels may still use. With __restrict__, its loads could move
+ * above the wait, or go through the cache for data that never changes. */
+#define TECC_DEPENDENT
+
+/* Returns once the earlier kernels have ended, and lets the next one start. Every kernel calls it,
+ * or its own end would not imply theirs. */
+TECC_INLINE void wait_for_earlier_kernels() {
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+}
+#else
+#define TECC_DEPENDENT __restrict__
+
+TECC_INLINE void wait_for_earlier_kernels() {}
+#endif
+
 /* Threads may raise faults at the same time, and any one of them is reported. */
 TECC_INLINE void raise_fault(int32_t* fault, int32_t code) {
   atomicExch(fault, code);

@@ -88,7 +88,7 @@ DeviceCode Lowering::generate(const Program& program, StageLog& log) const {
     for (Kernel& kernel : kernels) kernel.body = pass.run(kernel.body);
     log.after(pass.name, kernels);
   }
-  DeviceCode device_code = backend.generate(kernels, cache);
+  DeviceCode device_code = backend.generate(program, kernels, cache);
   device_code.arenas = plan_memory(program);
   return device_code;
 }
