@@ -1,7 +1,8 @@
-"""Checks every family of kernels on this machine's GPU, and times three models."""
+"""Checks every family of kernels on this machine's GPU, and times five models."""
 
 import argparse
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -14,12 +15,12 @@ from . import peers, tecc_engine
 from .gpu import DriverError, Gpu, environment_with_cublas
 from .jobs import JobFailed, run_job
 from .kernel_cases import all_cases
-from .kernel_checks import check_case, check_pytorch_tensors
+from .kernel_checks import check_beside_a_capture, check_case, check_pytorch_tensors
 from .results import Results
 from .workloads import MODELS, Bench, Measurement
 
 # Each compile runs several threads and may hold some gigabytes, and each check has a GPU context.
-MOST_JOBS = 8
+MOST_JOBS = 12
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -41,7 +42,7 @@ class Checker:
         self.gpu = gpu
         self.scratch = scratch
         self.deadline = time.monotonic() + 60 * options.minutes
-        self.results = Results(options.results.absolute(), gpu)
+        self.results = Results(options.results.resolve(), gpu)
         self.environment = environment_with_cublas()
         self.pool = ThreadPoolExecutor(min(MOST_JOBS, len(os.sched_getaffinity(0))))
 
@@ -61,9 +62,11 @@ class Checker:
         def new_folder() -> Path:
             return Path(tempfile.mkdtemp(dir=self.scratch))
 
-        cases = all_cases()
+        cases = all_cases(self.gpu.is_hopper)
         interop = partial(check_pytorch_tensors, cases[0], "fp32", self.gpu, new_folder())
         started = [self.pool.submit(self.check, "PyTorch's tensors", interop, uses_torch=True)]
+        capture = partial(check_beside_a_capture, cases[0], "fp32", self.gpu, new_folder())
+        started.append(self.pool.submit(self.check, "another thread's capture", capture))
         for case in cases:
             for precision in case.precisions:
                 work = partial(check_case, case, precision, self.gpu, new_folder())
@@ -85,7 +88,7 @@ class Checker:
             self.pool.submit(
                 self.check,
                 f"compile {workload}, {engine}",
-                partial(tecc_engine.compile_library, bench, workload, engine),
+                partial(tecc_engine.compile_library, bench, workload, engine, self.results.folder),
             )
             for bench, workload, engine in builds
         ]
@@ -132,6 +135,7 @@ def main() -> int:
     except DriverError as error:
         sys.exit(f"gpu-check: there is no GPU to check: {error}. To rehearse, run under tecc-sim.")
     print(f"{gpu.name}, sm_{gpu.sm}, with a driver for CUDA {gpu.driver}", flush=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the archive is written
     with tempfile.TemporaryDirectory(prefix="tecc-gpu-check-") as scratch:
         checker = Checker(options, gpu, Path(scratch))
         batches = tuple(dict.fromkeys(options.batches))
@@ -143,14 +147,16 @@ def main() -> int:
             if benches:
                 checker.compare(benches)
         finally:
-            checker.pool.shutdown(cancel_futures=True)
+            checker.pool.shutdown(wait=False, cancel_futures=True)
+            archive = checker.results.archive()
+            checker.pool.shutdown()
 
     results = checker.results
     if results.measurements:
         unit = "A rehearsal, so nothing is timed" if gpu.is_simulated else "Median milliseconds"
         print(f"\n{unit}. In brackets, the relative error against fp32.\n{results.table()}")
     failed, count = len(results.failures), len(results.checks)
-    print(f"\n{count - failed} of {count} checks passed. The results are in {results.folder}")
+    print(f"\n{count - failed} of {count} checks passed. The results are in {archive}")
     return 1 if failed else 0
 
 

@@ -1,11 +1,14 @@
-"""ResNet-50, BERT-base and GPT-2 in plain PyTorch, with seeded random weights."""
+"""The timed models in plain PyTorch, with seeded random weights."""
 # mypy: allow-subclassing-any
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 WIDTH, HEADS, LAYERS = 768, 12, 12
+STACKED = 12
 BERT_WORDS, GPT2_WORDS = 30522, 50257
 
 
@@ -131,10 +134,40 @@ class Gpt2(Transformer):
         return functional.linear(self.norm(x[:, -1]), self.words.weight).float()
 
 
+class Stack(nn.Module):
+    """One op over and over, so that PyTorch's time is that of cuBLAS or of cuDNN."""
+
+    def __init__(self, make_layer: Callable[[], nn.Module], is_small: bool) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*(make_layer() for _ in range(2 if is_small else STACKED)))
+        for layer in self.layers:
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.layers(x.to(self.layers[0].weight.dtype)).float()
+
+
+def stack_width(is_small: bool) -> int:
+    return 256 if is_small else 2048
+
+
+def matmuls(is_small: bool) -> nn.Module:
+    width = stack_width(is_small)
+    return Stack(lambda: nn.Linear(width, width, bias=False), is_small)
+
+
+def convolutions(is_small: bool) -> nn.Module:
+    channels = stack_width(is_small) // 8
+    return Stack(lambda: nn.Conv2d(channels, channels, 3, padding=1, bias=False), is_small)
+
+
 def build_model(name: str, is_small: bool) -> nn.Module:
     """Whatever type it is converted to, its inputs and its output keep theirs."""
     torch.manual_seed(0)
-    model: nn.Module = {"resnet50": ResNet50, "bert_base": BertBase, "gpt2": Gpt2}[name](is_small)
+    networks = {"resnet50": ResNet50, "bert_base": BertBase, "gpt2": Gpt2}
+    model: nn.Module = (networks | {"matmuls": matmuls, "convolutions": convolutions})[name](
+        is_small
+    )
     return model.eval().requires_grad_(False)
 
 
@@ -143,6 +176,10 @@ def example_inputs(name: str, is_small: bool, batch: int) -> dict[str, Tensor]:
     pixels, tokens = (32, 16) if is_small else (224, 128)
     if name == "resnet50":
         return {"image": torch.randn(batch, 3, pixels, pixels)}
+    if name == "matmuls":
+        return {"x": torch.randn(batch, tokens, stack_width(is_small))}
+    if name == "convolutions":
+        return {"x": torch.randn(batch, stack_width(is_small) // 8, pixels // 8, pixels // 8)}
     ids = torch.randint(1000 if is_small else BERT_WORDS, (batch, tokens))
     if name == "gpt2":
         return {"ids": ids}

@@ -4,6 +4,8 @@ import ctypes
 import importlib.util
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import byref, c_int, c_size_t, c_void_p
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +15,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 _MAJOR, _MINOR = 75, 76  # attributes of a device
+_NON_BLOCKING, _GLOBAL_MODE = 1, 0
 _GENERATIONS_WITH_CUBINS = (8, 9, 10, 12)
 
 
@@ -55,6 +58,11 @@ class Gpu:
         return "tecc-sim" in self.name
 
     @property
+    def is_hopper(self) -> bool:
+        """Whether it runs the code of `--arch sm_90a`."""
+        return self.sm == 90
+
+    @property
     def arch(self) -> str:
         """The one of a default library's builds that this GPU would load."""
         if self.sm < 80:
@@ -69,6 +77,19 @@ def _enter_context() -> None:
     call("cuInit", 0)
     call("cuDevicePrimaryCtxRetain", byref(context), 0)
     call("cuCtxSetCurrent", context)
+
+
+@contextmanager
+def capturing() -> Iterator[None]:
+    """A capture in global mode, as PyTorch makes it. Raises if something has broken it."""
+    _enter_context()
+    stream, graph = c_void_p(), c_void_p()
+    call("cuStreamCreate", byref(stream), _NON_BLOCKING)
+    call("cuStreamBeginCapture_v2", stream, _GLOBAL_MODE)
+    yield
+    call("cuStreamEndCapture", stream, byref(graph))
+    call("cuGraphDestroy", graph)
+    call("cuStreamDestroy_v2", stream)
 
 
 class DeviceArray:

@@ -39,7 +39,9 @@ def run_job(
 def _wait_for(
     command: list[str], deadline: float, environment: Mapping[str, str] | None
 ) -> JobFailed | None:
-    seconds = max(deadline - time.monotonic(), 0)
+    seconds = deadline - time.monotonic()
+    if seconds <= 0:
+        return JobFailed("out of time")
     try:
         done = subprocess.run(command, capture_output=True, timeout=seconds, env=environment)
     except subprocess.TimeoutExpired:

@@ -20,6 +20,9 @@ class Case:
     precisions: tuple[str, ...] = ("fp32",)
     flags: tuple[str, ...] = ()
     error: str = ""  # with which the run must end
+    ptx: tuple[str, ...] = ()  # instructions that the library must have
+    # For further runs in the same context: each gives tensors that replace those of the first.
+    variations: tuple[Mapping[str, tuple[int, ...] | NDArray[Any]], ...] = ()
 
 
 def _product(name: str, implementation: str, rows: int, depth: int, columns: int, f: str) -> Case:
@@ -124,6 +127,45 @@ def _irregular() -> Iterator[Case]:
     yield Case("suppression", "cuda.suppress", graph, limits)
 
 
-def all_cases() -> list[Case]:
-    families = _products, _library_products, _convolutions, _attention, _sweeps, _irregular
-    return [case for family in families for case in family()]
+def _graphs() -> Iterator[Case]:
+    graph = """g (float[N, 264] x) => (float[N, 264] y) {
+        a = MatMul(x, w1)  b = Softmax(a)  c = MatMul(b, w2)  d = Add(c, x)
+        y = LayerNormalization(d, gain) }"""
+    tensors = {"x": (700, 264), "w1": (264, 520), "w2": (520, 264), "gain": (264,)}
+    sizes = tuple({"x": (rows, 264)} for rows in (699, 130, 129, 17, 16, 2, 1, 700))
+    yield Case("changing sizes", "cuda.gemm", graph, tensors, ("fp32", "fp16"), variations=sizes)
+    graph = """g (float[9, 40] x, int64 k) => (float[9, 40] y) {
+        c = Less(k, limit)
+        y = If(c) <then_branch = a () => (float[9, 40] p) { p = Softmax(x) },
+                   else_branch = b () => (float[9, 40] q) { q = Tanh(x) }> }"""
+    values = tuple({"k": np.array(k)} for k in (9, 0) * 3)
+    yield Case(
+        "branches", "rows", graph, {"k": np.array(0), "limit": np.array(5)}, variations=values
+    )
+
+
+def _on_hopper(cases: list[Case]) -> Iterator[Case]:
+    """Every kernel of sm_90a is a dependent launch, and the large ones use wgmma."""
+    graph = """g (float[8, 64, 28, 27] x) => (float[8, 136, 28, 27] y) {
+        first = Conv<pads = [1, 1, 1, 1]>(x, w1)  active = Relu(first)
+        y = Conv<pads = [1, 1, 1, 1]>(active, w2) }"""
+    weights = {"w1": (128, 64, 3, 3), "w2": (136, 128, 3, 3)}
+    wide = Case("wide convolution", "cuda.conv_gemm", graph, weights)
+    with_wgmma = ("large tiles", "causal attention", "changing sizes", wide.name)
+    for case in [*cases, wide]:
+        if "--arch" in case.flags:
+            continue
+        is_large = case.name in with_wgmma
+        yield replace(
+            case,
+            name=f"sm_90a: {case.name}",
+            precisions=("fp16", "bf16") if is_large else case.precisions[-1:],
+            flags=(*case.flags, "--arch", "sm_90a"),
+            ptx=("griddepcontrol.wait", *(["wgmma.mma_async"] if is_large else [])),
+        )
+
+
+def all_cases(is_hopper: bool = False) -> list[Case]:
+    families = _products, _library_products, _convolutions, _attention, _sweeps, _irregular, _graphs
+    cases = [case for family in families for case in family()]
+    return [*cases, *_on_hopper(cases)] if is_hopper else cases

@@ -1,7 +1,9 @@
 """Compiles a small case, and compares its runs with ONNX's reference evaluator."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from onnx.reference import ReferenceEvaluator
 
 import tecc
 
-from .gpu import Gpu
+from .gpu import Gpu, capturing
 from .kernel_cases import Case
 from .libraries import LIBRARY_CALL, TOLERANCES, Arrays, ResidentCall, profile, relative_error
 
@@ -52,6 +54,9 @@ def compile_case(case: Case, precision: str, gpu: Gpu, folder: Path) -> tecc.Mod
     kernels = json.loads((folder / "report.json").read_text())["kernels"]
     if all(kernel["implementation"] != case.implementation for kernel in kernels):
         raise CheckFailed(f"the model no longer reaches {case.implementation}")
+    image = compiled.path.read_bytes()
+    if missing := [instruction for instruction in case.ptx if instruction.encode() not in image]:
+        raise CheckFailed(f"the model no longer reaches {missing[0]}")
     return compiled
 
 
@@ -76,6 +81,20 @@ def expect_error(compiled: tecc.Model, inputs: dict[str, NDArray[Any]], message:
             raise CheckFailed("the run reported no error")
 
 
+def largest_error(outputs: Arrays, model: onnx.ModelProto, inputs: Mapping[str, Any]) -> float:
+    expected: Any = ReferenceEvaluator(model).run(None, dict(inputs))
+    return max(map(relative_error, outputs, expected))
+
+
+def errors_of_variations(
+    case: Case, compiled: tecc.Model, model: onnx.ModelProto
+) -> Iterator[float]:
+    """These runs update a graph, or take another."""
+    for variation in case.variations:
+        inputs = build(replace(case, tensors={**case.tensors, **variation}))[1]
+        yield largest_error(list(compiled.run(inputs).values()), model, inputs)
+
+
 def check_case(case: Case, precision: str, gpu: Gpu, folder: Path) -> Iterator[float]:
     """Yields the relative error, or raises."""
     model, inputs = build(case)
@@ -85,8 +104,7 @@ def check_case(case: Case, precision: str, gpu: Gpu, folder: Path) -> Iterator[f
         yield 0
         return
     first, *later = run_each_way(compiled, inputs)
-    expected: Any = ReferenceEvaluator(model).run(None, inputs)
-    error = max(map(relative_error, first, expected))
+    error = max([largest_error(first, model, inputs), *errors_of_variations(case, compiled, model)])
     if error > TOLERANCES[precision]:
         raise CheckFailed(f"the relative error is {error:.2g}")
     if not all(all(map(np.array_equal, first, outputs)) for outputs in later):
@@ -109,4 +127,16 @@ def check_pytorch_tensors(case: Case, precision: str, gpu: Gpu, folder: Path) ->
     error = relative_error(output.cpu().numpy(), expected[0])
     if output.device.type != device or error > TOLERANCES[precision]:
         raise CheckFailed(f"the output is on {output.device}, with a relative error of {error:.2g}")
+    yield error
+
+
+def check_beside_a_capture(case: Case, precision: str, gpu: Gpu, folder: Path) -> Iterator[float]:
+    """A model starts, allocates and builds its graph while another thread captures a stream."""
+    model, inputs = build(case)
+    compiled = compile_case(case, precision, gpu, folder)
+    with capturing(), ThreadPoolExecutor(1) as other:
+        runs = other.submit(lambda: [compiled.run(inputs) for _ in range(RUNS)]).result()
+    error = largest_error(list(runs[-1].values()), model, inputs)
+    if error > TOLERANCES[precision]:
+        raise CheckFailed(f"the relative error is {error:.2g}")
     yield error

@@ -2,6 +2,7 @@
 
 import json
 import math
+import tarfile
 import threading
 from dataclasses import asdict
 from importlib import metadata
@@ -53,6 +54,16 @@ class Results:
         times = [asdict(each) | {"error": _finite(each.error)} for each in self.measurements]
         content = self._head | {"checks": self.checks, "times": times}
         (self.folder / "results.json").write_text(json.dumps(content, indent=2) + "\n")
+
+    def archive(self) -> Path:
+        """Packs what the checks wrote into the folder, and leaves it beside that."""
+        path = self.folder.with_name(f"{self.folder.name}.tar.gz")
+        with self._lock, tarfile.open(path, "w:gz") as archive:
+            self._save()
+            for pattern in ("results.json", "*.profile.txt", "*.report.json"):
+                for file in sorted(self.folder.glob(pattern)):
+                    archive.add(file, f"{self.folder.name}/{file.name}")
+        return path
 
     def table(self) -> str:
         """A row per workload and a column per engine, and then why any cell is empty."""

@@ -8,28 +8,34 @@ import tecc
 from .libraries import LIBRARY_CALL, TOLERANCES, ResidentCall, profile, relative_error
 from .workloads import Bench, Measurement, Workload
 
-PLAIN, WITH_CUBLAS = "tecc", "tecc, cuBLASLt"
+PLAIN, ON_HOPPER, WITH_CUBLAS = "tecc", "tecc, sm_90a", "tecc, cuBLASLt"
 PROFILED_RUNS = 20
+
+_SUFFIXES = {PLAIN: "", ON_HOPPER: "-sm_90a", WITH_CUBLAS: "-cublas"}
 
 
 def builds(bench: Bench) -> list[tuple[Workload, str]]:
-    engines = [PLAIN] if bench.model == "resnet50" else [PLAIN, WITH_CUBLAS]
+    engines = [PLAIN, ON_HOPPER] if bench.gpu.is_hopper else [PLAIN]
+    if bench.model not in ("resnet50", "convolutions"):
+        engines.append(WITH_CUBLAS)
     return [(workload, engine) for engine in engines for workload in bench.workloads]
 
 
 def library_of(bench: Bench, workload: Workload, engine: str) -> Path:
-    return bench.folder / f"{workload}{'-cublas' if engine == WITH_CUBLAS else ''}.so"
+    return bench.folder / f"{workload}{_SUFFIXES[engine]}.so"
 
 
-def compile_library(bench: Bench, workload: Workload, engine: str) -> Iterator[None]:
-    libraries = ["--libs", "cublas"] if engine == WITH_CUBLAS else []
+def compile_library(bench: Bench, workload: Workload, engine: str, results: Path) -> Iterator[None]:
+    """Also writes the compiler's report into `results`."""
+    library = library_of(bench, workload, engine)
+    flags = ["--precision", workload.precision, f"--report={results / library.stem}.report.json"]
     tecc.compile(
         bench.onnx_file(),
-        library_of(bench, workload, engine),
+        library,
         target="cuda",
-        arch=bench.gpu.arch,
+        arch="sm_90a" if engine == ON_HOPPER else bench.gpu.arch,
         dims={"batch": workload.batch},
-        flags=["--precision", workload.precision, *libraries],
+        flags=[*flags, "--libs", "cublas"] if engine == WITH_CUBLAS else flags,
     )
     yield None
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .gpu import Gpu
 
-MODELS = ("resnet50", "bert_base", "gpt2")
+MODELS = ("resnet50", "bert_base", "gpt2", "matmuls", "convolutions")
 PRECISIONS = ("fp16", "tf32")
 
 WARM_UP_CALLS = 10

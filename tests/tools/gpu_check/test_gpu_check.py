@@ -17,7 +17,7 @@ from tools.gpu_check.jobs import JobFailed, run_job
 from tools.gpu_check.kernel_cases import all_cases
 from tools.gpu_check.kernel_checks import CheckFailed, check_case
 from tools.gpu_check.libraries import relative_error
-from tools.gpu_check.workloads import FEWEST_CALLS, median_milliseconds
+from tools.gpu_check.workloads import FEWEST_CALLS, MODELS, median_milliseconds
 
 IN_CHECKOUT = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'runtime/python'}"}
 
@@ -31,7 +31,7 @@ def test_a_job_that_fails_keeps_its_results_and_names_the_cause():
 
 def test_a_job_ends_at_the_deadline():
     with pytest.raises(JobFailed, match="out of time"):
-        list(run_job(partial(time.sleep, 600), time.monotonic(), IN_CHECKOUT))
+        list(run_job(partial(time.sleep, 600), time.monotonic() + 0.1, IN_CHECKOUT))
 
 
 @pytest.mark.parametrize("actual", [[1.0, np.nan], [1.0], [1.0, np.inf]])
@@ -60,6 +60,16 @@ def test_with_no_gpu_it_says_so():
 
 
 @pytest.mark.cuda
+def test_a_run_that_is_out_of_time_still_leaves_its_archive(tmp_path):
+    command = [*launcher("cuda"), sys.executable, "-m", "tools.gpu_check", "--minutes", "0"]
+    run(*command, "--only", "kernels", cwd=tmp_path, status=1, env=IN_CHECKOUT)
+    with tarfile.open(tmp_path / "gpu-check-results.tar.gz") as results:
+        checks = json.load(results.extractfile("gpu-check-results/results.json"))["checks"]
+    assert {check["problem"] for check in checks} == {"out of time"}
+    assert any(check["name"].startswith("sm_90a") for check in checks)
+
+
+@pytest.mark.cuda
 @pytest.mark.full
 @pytest.mark.skipif(BUILD != ROOT / "build", reason="./dev would make a second build")
 def test_the_bundle_passes_a_rehearsal_far_from_the_checkout(tmp_path):
@@ -74,10 +84,12 @@ def test_the_bundle_passes_a_rehearsal_far_from_the_checkout(tmp_path):
     environment = os.environ | {"PYTHON": os.environ["TECC_PYTORCH_PYTHON"], "PYTHONPATH": ""}
     run(*simulator, bundle / "run", *flags, cwd=tmp_path, env=environment)
 
-    times = json.loads((tmp_path / "gpu-check-results/results.json").read_text())["times"]
+    with tarfile.open(tmp_path / "gpu-check-results.tar.gz") as results:
+        times = json.load(results.extractfile("gpu-check-results/results.json"))["times"]
+        assert "gpu-check-results/gpt2-fp16-2-sm_90a.profile.txt" in results.getnames()
     engines = {each["engine"] for each in times}
-    assert engines == {"tecc", "tecc, cuBLASLt", "PyTorch", "ONNX Runtime"}
-    assert {each["workload"]["model"] for each in times} == {"resnet50", "bert_base", "gpt2"}
+    assert engines == {"tecc", "tecc, sm_90a", "tecc, cuBLASLt", "PyTorch", "ONNX Runtime"}
+    assert {each["workload"]["model"] for each in times} == set(MODELS)
     for each in times:
         assert (each["problem"], each["milliseconds"]) == ("", None)
         assert each["error"] < 1e-2
