@@ -34,8 +34,9 @@ struct DeviceCode {
   std::string declarations;
   std::vector<std::string> program_fields;
   std::vector<std::string> kernel_c_flags;  // for the .c files among `files`
-  std::string make_rules;                   // that rebuild those of `files` that are not source
-  std::map<const Step*, Arena> arenas;      // the workspace, which the host function allocates
+  std::string level;                    // cpu: what those files need, as in "x86-64-v4+avx512vnni"
+  std::string make_rules;               // that rebuild those of `files` that are not source
+  std::map<const Step*, Arena> arenas;  // the workspace, which the host function allocates
 };
 
 template <typename Ir>
@@ -53,6 +54,11 @@ class Backend {
   virtual void assume_caches(int64_t /*l1_bytes*/, int64_t /*l2_bytes*/) {}
   /// For people: what the library will run on.
   virtual std::string hardware() const = 0;
+  /// All that the library is for.
+  virtual std::vector<std::string> archs() const { return target().archs; }
+  /// cpu: the lesser processors that the same library serves, the best first. They plan as this
+  /// one does, and so share its graph and its packed weights.
+  virtual std::vector<std::unique_ptr<Backend>> lower_levels() const { return {}; }
   virtual void register_implementations(Registry& registry) const = 0;
   /// Adds the implementations that call a library of `--libs`.
   virtual void register_library(const std::string& name, Registry& /*registry*/) const {

@@ -130,6 +130,7 @@ typedef struct model_signature {
   const model_labels* output_labels; /* one for each output, or NULL if none has any */
   size_t metadata_count;
   const model_metadata_item* metadata; /* in the order of the keys */
+  const char* chosen_arch;             /* cpu: the one of `arch` whose code runs here; else "" */
 } model_signature;
 
 typedef struct model_profile_event {

@@ -112,6 +112,9 @@ typedef struct tecc_program {
   /* cpu only: the instruction sets that the kernels use, comma-separated, named as in
    * __builtin_cpu_supports ("avx2,fma,f16c"). */
   const char* cpu_features;
+  const char* cpu_level; /* their name, as in "x86-64-v4+avx512vnni" */
+  /* The same model for a lesser processor, over the same weights, or NULL. */
+  const struct tecc_program* fallback;
 
   size_t symbol_count;
   const tecc_symbol* symbols;
@@ -152,7 +155,8 @@ typedef struct tecc_program {
   void (*launch_costs)(const int64_t* symbols, tecc_cost* costs);
 } tecc_program;
 
-extern const tecc_program tecc_this_program;
+/* It changes only while the library loads, when a fallback may take its place. */
+extern tecc_program tecc_this_program;
 
 /* Writes the digest of a file's first bytes as a string. Returns an error number, or 0. */
 int tecc_digest_file(int file, uint64_t bytes, char* digest);

@@ -62,7 +62,8 @@ static model_signature* build(void) {
                                  .outputs = tensors + program->input_count,
                                  .output_labels = program->output_labels,
                                  .metadata_count = program->metadata_item_count,
-                                 .metadata = program->metadata_items};
+                                 .metadata = program->metadata_items,
+                                 .chosen_arch = program->cpu_level ? program->cpu_level : ""};
   return signature;
 }
 

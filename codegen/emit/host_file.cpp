@@ -108,7 +108,8 @@ std::string describe_type(const TensorSpec& tensor) {
 
 std::string write_host_file(const Program& program, const Backend& backend,
                             const DeviceCode& device_code, const HostWeights& weights,
-                            const std::map<std::string, std::string>& metadata) {
+                            const std::map<std::string, std::string>& metadata,
+                            ProgramPlace place) {
   const Target& target = backend.target();
   Code code;
   code.comment(
@@ -140,8 +141,13 @@ std::string write_host_file(const Program& program, const Backend& backend,
   const size_t workspaces =
       write_run_function(code, program, device_code, target.device, weights.offsets);
   code.line();
+  if (place.position + 1 < place.count) {
+    code.line("extern const tecc_program tecc_program_", place.position + 1, ";");
+    fields.push_back(cat(".fallback = &tecc_program_", place.position + 1));
+  }
   code.block(
-      "const tecc_program tecc_this_program =",
+      place.position == 0 ? "tecc_program tecc_this_program ="
+                          : cat("const tecc_program tecc_program_", place.position, " ="),
       [&] {
         code.line(".backend = &tecc_", target.device, "_backend,");
         code.line(".precision = ", c_string(to_string(target.precision)), ",");

@@ -11,10 +11,16 @@ struct HostWeights {
   std::string fields;  // initialisers of the `tecc_program`
 };
 
-/// The C file that defines the model's `tecc_program`: its signature and its host function.
+/// Among a library's `count` programs, the best first.
+struct ProgramPlace {
+  size_t position;
+  size_t count;
+};
+
+/// The C file that defines a `tecc_program`: the model's signature and its host function.
 std::string write_host_file(const Program& program, const Backend& backend,
                             const DeviceCode& device_code, const HostWeights& weights,
-                            const std::map<std::string, std::string>& metadata);
+                            const std::map<std::string, std::string>& metadata, ProgramPlace place);
 
 /// The header for the library's users: the model's own tensors, and then `abi`.
 std::string write_header(const Graph& graph, const Backend& backend, const std::string& abi);

@@ -206,24 +206,36 @@ void add_package_outputs(OutputGuard& guard, const PackageOptions& options) {
   if (!options.source_folder.empty()) guard.add_output_folder(options.source_folder);
 }
 
-StagedLibrary::StagedLibrary(const Program& program, const Backend& backend,
-                             const DeviceCode& device_code, PackageOptions options, Cache& cache)
+StagedLibrary::StagedLibrary(const std::vector<Level>& levels, const Backend& backend,
+                             PackageOptions options, Cache& cache)
     : options_(std::move(options)), folder_(fs::absolute(options_.library).parent_path()) {
   const fs::path& folder = folder_.path();
-  const WrittenWeights weights = write_weights(program, options_.has_external_weights, folder);
+  std::vector<const Program*> programs;
+  for (const Level& level : levels) programs.push_back(level.program);
+  const WrittenWeights weights = write_weights(programs, options_.has_external_weights, folder);
   const Exports exports = name_exports(options_.symbol_prefix);
-  const Recipe recipe{.code = concatenated(units_of(device_code.files, device_code.kernel_c_flags),
-                                           {{"host.c", kHostFlags}}),
-                      .weights = units_of(weights.embeddings, {}),
-                      .link_flags = concatenated(kLinkFlags, exports.link_flags)};
+  Recipe recipe{.weights = units_of(weights.embeddings, {}),
+                .link_flags = concatenated(kLinkFlags, exports.link_flags)};
+  for (size_t position = 0; position < levels.size(); ++position) {
+    const auto& [program, device_code] = levels[position];
+    const std::string prefix = position == 0 ? "" : to_identifier(device_code.level, "level") + "_";
+    for (const SourceFile& file : device_code.files)
+      write_file(folder / (prefix + file.name), {file.text});
+    for (const Unit& unit : units_of(device_code.files, device_code.kernel_c_flags)) {
+      recipe.code.push_back({prefix + unit.source, unit.flags});
+    }
+    write_file(folder / (prefix + "host.c"),
+               {write_host_file(*program, backend, device_code, weights.for_host, options_.metadata,
+                                {position, levels.size()})});
+    recipe.code.push_back({prefix + "host.c", kHostFlags});
+  }
   const std::vector<SourceFile> own_files{
-      {"host.c",
-       write_host_file(program, backend, device_code, weights.for_host, options_.metadata)},
-      {"model.h", write_header(*program.graph, backend, exports.declarations)},
+      {"model.h", write_header(*programs[0]->graph, backend, exports.declarations)},
       exports.version_script,
-      {"Makefile", write_makefile(recipe, backend.target().device) + device_code.make_rules},
+      {"Makefile",
+       write_makefile(recipe, backend.target().device) + levels[0].device_code.make_rules},
   };
-  for (const auto* files : {&device_code.files, &weights.embeddings, &own_files}) {
+  for (const auto* files : {&weights.embeddings, &own_files}) {
     for (const SourceFile& file : *files) write_file(folder / file.name, {file.text});
   }
   if (!options_.source_folder.empty()) export_sources(folder, options_);

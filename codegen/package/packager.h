@@ -22,11 +22,18 @@ struct PackageOptions {
 /// Adds the library, the files that go beside it, and the folder of its sources.
 void add_package_outputs(OutputGuard& guard, const PackageOptions& options);
 
+/// The model's code for one of the processors or sets of GPUs that a library serves.
+struct Level {
+  const Program* program;
+  DeviceCode device_code;
+};
+
 /// A finished library in a temporary folder. Until it is installed, the earlier files stay whole.
 class StagedLibrary {
  public:
-  StagedLibrary(const Program& program, const Backend& backend, const DeviceCode& device_code,
-                PackageOptions options, Cache& cache);
+  /// `levels` has the best first, which is `backend`'s.
+  StagedLibrary(const std::vector<Level>& levels, const Backend& backend, PackageOptions options,
+                Cache& cache);
 
   std::filesystem::path path() const { return folder_.path() / "model.so"; }
 

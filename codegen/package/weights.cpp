@@ -11,6 +11,7 @@
 #include "codegen/package/progress.h"
 #include "ir/eval/batch_evaluator.h"
 #include "ir/support/interruption.h"
+#include "ir/text/printer.h"
 #include "runtime/weights.h"
 
 namespace tecc {
@@ -37,19 +38,55 @@ struct Layout {
   int64_t bytes = 0;
 };
 
-Layout lay_out(const Program& program) {
-  Layout layout;
-  std::map<std::pair<const char*, int64_t>, int64_t> known;  // reshaped constants share their data
-  for (const auto& [buffer, weight] : program.weights) {
-    int64_t offset = layout.bytes;
-    if (!weight.element.exists()) {
-      offset =
-          known.try_emplace({weight.sources[0].data(), bytes_of(buffer)}, offset).first->second;
+/// Texts that are equal for weights with the same bytes, found without packing them.
+class WeightKeys {
+ public:
+  std::string key_of(const Buffer* buffer, const Weight& weight) {
+    // Reshaped constants share their data.
+    if (!weight.element.exists()) return cat(number_of(weight.sources[0]), " ", bytes_of(buffer));
+    ExprPrinter printer(Naming::kAnonymous);
+    std::string key = cat(buffer->type, printer.print(weight.axes));
+    key += printer.print(weight.element);
+    for (const Tensor& source : weight.sources) {
+      key += cat(" ", number_of(source), source.dtype(), source.dims());
     }
-    layout.offsets[buffer] = offset;
-    if (offset != layout.bytes) continue;
-    layout.stored.emplace_back(buffer, &weight);
-    layout.bytes += bytes_of(buffer) + padding_after(buffer);
+    return key;
+  }
+
+  /// From here on, data that was worked out again counts as the same too.
+  void compare_contents() {
+    for (const auto& [data, number] : by_address_) {
+      by_contents_.emplace(std::string_view(data.first, data.second), number);
+    }
+  }
+
+ private:
+  size_t number_of(const Tensor& tensor) {
+    const auto [known, is_new] =
+        by_address_.try_emplace({tensor.data(), tensor.bytes()}, by_address_.size());
+    if (!is_new) return known->second;
+    const auto equal = by_contents_.find(std::string_view(tensor.data(), tensor.bytes()));
+    if (equal != by_contents_.end()) known->second = equal->second;
+    return known->second;
+  }
+
+  std::map<std::pair<const char*, int64_t>, size_t> by_address_;
+  std::map<std::string_view, size_t> by_contents_;
+};
+
+Layout lay_out(const std::vector<const Program*>& programs) {
+  Layout layout;
+  WeightKeys keys;
+  std::map<std::string, int64_t> offsets;
+  for (const Program* program : programs) {
+    keys.compare_contents();
+    for (const auto& [buffer, weight] : program->weights) {
+      const auto [known, is_new] = offsets.try_emplace(keys.key_of(buffer, weight), layout.bytes);
+      layout.offsets[buffer] = known->second;
+      if (!is_new) continue;
+      layout.stored.emplace_back(buffer, &weight);
+      layout.bytes += bytes_of(buffer) + padding_after(buffer);
+    }
   }
   return layout;
 }
@@ -147,8 +184,9 @@ bool is_library_for(const fs::path& path, const std::string& digest) {
 
 }  // namespace
 
-WrittenWeights write_weights(const Program& program, bool are_external, const fs::path& folder) {
-  const Layout layout = lay_out(program);
+WrittenWeights write_weights(const std::vector<const Program*>& programs, bool are_external,
+                             const fs::path& folder) {
+  const Layout layout = lay_out(programs);
 #ifndef __x86_64__
   if (!are_external && layout.bytes > INT32_MAX) {
     refuse("only x86-64 can link over 2 GB of weights into a library: use --weights external");

@@ -17,8 +17,8 @@ struct WrittenWeights {
 constexpr const char* kWeightsFile = "weights.bin";
 
 /// Packs the weights as it writes them, so that no second copy is ever in memory. If they are
-/// external, the file has the format of runtime/weights.h.
-WrittenWeights write_weights(const Program& program, bool are_external,
+/// external, the file has the format of runtime/weights.h. Later programs share the first's.
+WrittenWeights write_weights(const std::vector<const Program*>& programs, bool are_external,
                              const std::filesystem::path& folder);
 
 /// model.weights for model.so, and libm.so.1.weights for libm.so.1.

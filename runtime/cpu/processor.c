@@ -12,23 +12,72 @@
 #include "runtime/error.h"
 #include "runtime/program.h"
 
-int32_t tecc_check_cpu_features(void) {
-  static atomic_bool passed; /* cpuid takes tens of microseconds in a virtual machine */
-  const char* name = tecc_this_program.cpu_features;
-  if (!name || atomic_load(&passed)) return MODEL_OK;
+enum { kListBytes = 512 };
 
-  const tecc_processor cpu = tecc_query_processor();
-  char missing[512] = "";
-  while (*name) {
+static const char kCapVariable[] = "TECC_MAX_CPU_ARCH";
+
+/* Lists the program's instruction sets that the processor lacks. False if there are none. */
+static bool lacks_features(const tecc_processor* cpu, char missing[kListBytes]) {
+  missing[0] = '\0';
+  for (const char* name = tecc_this_program.cpu_features; name && *name;) {
     const size_t length = strcspn(name, ",");
-    if (!tecc_has_feature(&cpu, name, length)) {
+    if (!tecc_has_feature(cpu, name, length)) {
       const size_t used = strlen(missing);
-      snprintf(missing + used, sizeof missing - used, "%s%.*s", used ? ", " : "", (int)length,
-               name);
+      snprintf(missing + used, kListBytes - used, "%s%.*s", used ? ", " : "", (int)length, name);
     }
     name += length + (name[length] == ',');
   }
-  if (missing[0]) {
+  return missing[0] != '\0';
+}
+
+/* Where the level stands in its family, whatever its extensions; -1 if it is none. */
+static int rank_of(const char* level) {
+  static const char* const kBases[] = {"aarch64", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
+  const size_t length = strcspn(level, "+");
+  for (int rank = 0; rank < (int)(sizeof kBases / sizeof *kBases); ++rank) {
+    if (strlen(kBases[rank]) == length && strncasecmp(kBases[rank], level, length) == 0)
+      return rank;
+  }
+  return -1;
+}
+
+static bool is_within(const char* level, const char* cap) {
+  if (rank_of(level) != rank_of(cap)) return rank_of(level) < rank_of(cap);
+  for (const char* added = strchr(level, '+'); added; added = strchr(added + 1, '+')) {
+    char extension[kListBytes];
+    snprintf(extension, sizeof extension, "%.*s", (int)strcspn(added + 1, "+") + 1, added);
+    if (!strcasestr(cap, extension)) return false;
+  }
+  return true;
+}
+
+static bool has_bad_cap;
+
+/* The lowest level stays if none suits, so that the message names the least that is needed. */
+__attribute__((constructor(101))) static void choose_level(void) {
+  if (!tecc_this_program.fallback) return;
+  const char* cap = getenv(kCapVariable);
+  const bool is_capped = cap && *cap;
+  has_bad_cap = is_capped && rank_of(cap) < 0;
+  const tecc_processor cpu = tecc_query_processor();
+  char missing[kListBytes];
+  while (tecc_this_program.fallback &&
+         ((is_capped && !is_within(tecc_this_program.cpu_level, cap)) ||
+          lacks_features(&cpu, missing))) {
+    tecc_this_program = *tecc_this_program.fallback;
+  }
+}
+
+int32_t tecc_check_cpu_features(void) {
+  static atomic_bool passed; /* cpuid takes tens of microseconds in a virtual machine */
+  if (atomic_load(&passed)) return MODEL_OK;
+  if (has_bad_cap) {
+    return tecc_fail(MODEL_INVALID_ARGUMENT, "%s: expected a level such as x86-64-v3",
+                     kCapVariable);
+  }
+  const tecc_processor cpu = tecc_query_processor();
+  char missing[kListBytes];
+  if (lacks_features(&cpu, missing)) {
     return tecc_fail(MODEL_UNSUPPORTED_HARDWARE,
                      "this library was compiled for %s, and this processor lacks %s: compile the "
                      "model again with a lower --arch",

@@ -96,7 +96,7 @@ DeviceCode Lowering::generate(const Program& program, StageLog& log) const {
 void Lowering::build(const Program& program, const std::filesystem::path& library) const {
   const PackageOptions options{.library = library, .c_compiler = c_compiler};
   StageLog log;
-  StagedLibrary(program, backend, generate(program, log), options, cache).install();
+  StagedLibrary({{&program, generate(program, log)}}, backend, options, cache).install();
 }
 
 }  // namespace tecc

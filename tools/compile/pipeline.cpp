@@ -9,6 +9,7 @@
 #include "tools/compile/report/explain.h"
 #include "tools/compile/report/report.h"
 #include "tools/compile/tune/tuning_file.h"
+#include "tools/run/library.h"
 
 namespace tecc {
 namespace {
@@ -51,6 +52,64 @@ TuningFile open_tuning(const TuneOptions& options, Backend& backend) {
   return tuning;
 }
 
+Registry make_registry(const Backend& backend, const CompileOptions& options,
+                       const Extensions& extensions) {
+  Registry registry;
+  register_irregular_implementations(registry);
+  backend.register_implementations(registry);
+  for (const std::string& library : options.libraries) backend.register_library(library, registry);
+  for (const auto& make : extensions.implementations) registry.add(make(backend.tensorizer()));
+  return registry;
+}
+
+/// The model for one of the lesser processors that the library serves.
+struct LowerLevel {
+  LowerLevel(std::unique_ptr<Backend> its_backend, const Lowering& best, const Graph& graph,
+             const CompileOptions& options, const Extensions& extensions)
+      : backend(std::move(its_backend)),
+        registry(make_registry(*backend, options, extensions)),
+        lowering{*backend,
+                 registry,
+                 best.cache,
+                 best.patterns,
+                 best.fusion,
+                 best.tuning,
+                 best.isolates_tensors,
+                 best.c_compiler},
+        lowered(lowering.lower(graph)) {}
+
+  std::unique_ptr<Backend> backend;
+  Registry registry;
+  Lowering lowering;
+  Lowered lowered;
+  std::string name;
+};
+
+/// A level is left out if the one above it needs nothing more, as its kernels have no use for it.
+void add_levels(std::list<LowerLevel>& lower, std::vector<Level>& levels) {
+  for (LowerLevel& level : lower) {
+    Program& program = level.lowered.program;
+    for (Kernel& kernel : program.kernels) kernel.name += cat("_level", levels.size());
+    StageLog no_log;
+    DeviceCode device_code = level.lowering.generate(program, no_log);
+    const auto is_same = [&](const Level& other) {
+      return other.device_code.level == device_code.level;
+    };
+    if (std::ranges::any_of(levels, is_same)) continue;
+    level.name = device_code.level;
+    levels.push_back({&program, std::move(device_code)});
+  }
+}
+
+/// That of the level which this machine runs.
+const Lowering& lowering_in_use(const std::filesystem::path& library, const Lowering& best,
+                                const std::list<LowerLevel>& lower) {
+  if (lower.empty()) return best;
+  const std::string chosen = run::Library(library).signature().chosen_arch;
+  const auto level = std::ranges::find(lower, chosen, &LowerLevel::name);
+  return level == lower.end() ? best : level->lowering;
+}
+
 }  // namespace
 
 std::string compile(Graph graph, const CompileOptions& options, Cache& cache,
@@ -62,11 +121,7 @@ std::string compile(Graph graph, const CompileOptions& options, Cache& cache,
   for (const auto& [node, precision] : options.fusion.precisions) {
     make_backend(options.archs, precision);  // refuses one that the hardware lacks
   }
-  Registry registry;
-  register_irregular_implementations(registry);
-  backend->register_implementations(registry);
-  for (const std::string& library : options.libraries) backend->register_library(library, registry);
-  for (const auto& make : extensions.implementations) registry.add(make(backend->tensorizer()));
+  const Registry registry = make_registry(*backend, options, extensions);
   Lowering lowering{.backend = *backend,
                     .registry = registry,
                     .cache = cache,
@@ -91,19 +146,27 @@ std::string compile(Graph graph, const CompileOptions& options, Cache& cache,
   const Lowered lowered = lowering.lower(graph);
   const Program& program = lowered.program;
 
-  const DeviceCode device_code = lowering.generate(program, log);
+  std::vector<Level> levels;
+  levels.push_back({&program, lowering.generate(program, log)});
+  std::list<LowerLevel> lower;
+  for (std::unique_ptr<Backend>& lesser : backend->lower_levels()) {
+    lower.emplace_back(std::move(lesser), lowering, graph, options, extensions);
+  }
+  add_levels(lower, levels);
+
   std::list<StagedFile> side_files;
   if (!options.report.empty()) {
-    side_files.emplace_back(options.report, write_report(program, *backend, device_code));
+    side_files.emplace_back(options.report, write_report(program, *backend, levels[0].device_code));
   }
   if (!options.picture.empty()) {
     side_files.emplace_back(options.picture, draw_fused_graph(lowered.fused, program));
   }
-  const StagedLibrary library(program, *backend, device_code, options.package, cache);
+  const StagedLibrary library(levels, *backend, options.package, cache);
   const std::string verdict =
-      options.verify.is_on
-          ? verify_library({library.path(), imported, graph, lowering}, options.verify)
-          : "";
+      options.verify.is_on ? verify_library({library.path(), imported, graph,
+                                             lowering_in_use(library.path(), lowering, lower)},
+                                            options.verify)
+                           : "";
   library.install();
   for (const StagedFile& file : side_files) file.install();
   const std::string explanation =

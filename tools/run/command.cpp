@@ -76,6 +76,10 @@ void print_signature(const Library& library) {
   const model_signature& model = library.signature();
   std::cout << cat(is_cuda(library) ? "cuda" : "cpu", " model for ", model.arch, ", precision ",
                    model.precision, ", ABI version ", model.abi_version, '\n');
+  const bool has_choice = model.struct_size > offsetof(model_signature, chosen_arch) &&
+                          !is_cuda(library) &&
+                          std::string_view(model.arch).find(',') != std::string_view::npos;
+  if (has_choice) std::cout << cat("chosen here: ", model.chosen_arch, '\n');
   print_infos("input ", inputs_of(model));
   print_infos("output", outputs_of(model));
   print_labels(model);

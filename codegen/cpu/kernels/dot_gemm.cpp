@@ -376,10 +376,9 @@ class DotGemmBuilder {
 };
 
 Blocking choose_blocking(const Form& form, std::vector<const DotInstruction*> instructions,
-                         const Target& target, int64_t row_factor) {
+                         TileShape tile, const Target& target, int64_t row_factor) {
   const GemmSizes sizes = form.sizes();
   const DotInstruction& exact = *instructions.back();
-  const TileShape tile = choose_dot_tile(target, exact, sizes.n);
   const int64_t row_bytes = std::max<int64_t>(typical_value(sizes.k), 1) * byte_size(exact.a);
   const bool is_b_small = typical_value(sizes.n) * row_bytes <= target.l2_bytes / 2;
   // A b that stays in L2 lets a block's sums stay in L1. Any other is fetched for each block.
@@ -411,7 +410,7 @@ bool suits_bf16(const Form& form, const Target& target) {
 
 }  // namespace
 
-std::vector<KernelPlan> plan_dot_gemm(const Node& node, const Target& target) {
+std::vector<KernelPlan> plan_dot_gemm(const Node& node, const Target& target, const Target& best) {
   const Form form(node);
   const GemmSizes sizes = form.sizes();
   if (sizes.k == 0 || product(node.result().shape()) == 0) return {};
@@ -419,17 +418,25 @@ std::vector<KernelPlan> plan_dot_gemm(const Node& node, const Target& target) {
   if (!is_integer && !suits_bf16(form, target)) return {};
   const bool fills_tiles =
       typical_value(sizes.n) >= kAmxTile / 2 && typical_value(sizes.k) >= kAmxTile / 2;
-  const auto instructions =
-      dot_instructions(target, compute_type(node.result().dtype()), fills_tiles);
+  auto instructions = dot_instructions(target, compute_type(node.result().dtype()), fills_tiles);
   if (instructions.empty()) return {};
   // What follows a run in its last word is multiplied by zero, and might be an infinity.
   const bool reads_past_runs = instructions[0]->family != DotInstruction::Family::kTiles &&
                                !is_multiple(form.run(), instructions[0]->word_elements());
   if (!is_integer && reads_past_runs) return {};
 
+  TileShape tile = choose_dot_tile(target, *instructions.back(), sizes.n);
+  const bool uses_tiles = instructions.back()->family == DotInstruction::Family::kTiles;
+  if (is_integer && is_weight(node.operands[1]) && !uses_tiles) {
+    const auto at_best = dot_instructions(best, DType::kI32, fills_tiles);
+    tile.columns = choose_dot_tile(best, *at_best.back(), sizes.n).columns;
+    // An inexact instruction needs the largest weights taken out of the panels.
+    if (at_best.front()->is_exact()) instructions = {instructions.back()};
+  }
+
   std::vector<KernelPlan> plans;
   for (const int64_t row_factor : {2, 1, 4}) {
-    const Blocking blocking = choose_blocking(form, instructions, target, row_factor);
+    const Blocking blocking = choose_blocking(form, instructions, tile, target, row_factor);
     const Index rows = blocking.rows.block;
     KernelPlan plan{cat("block ", rows.constant() ? to_string(rows) : cat(row_factor, "/2"), "x",
                         blocking.layout.block_columns())};

@@ -14,7 +14,8 @@ std::vector<KernelPlan> plan_winograd(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_direct_conv(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_pointwise_depthwise(const Node& node, const Target& target);
 /// Of an integer_matmul or an integer_conv, or of a matmul or a conv in bf16.
-std::vector<KernelPlan> plan_dot_gemm(const Node& node, const Target& target);
+/// Integer weights are packed as for `best`, the highest level of the same library.
+std::vector<KernelPlan> plan_dot_gemm(const Node& node, const Target& target, const Target& best);
 std::vector<KernelPlan> plan_quantized_matmul(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_attention(const Node& node, const Target& target);
 

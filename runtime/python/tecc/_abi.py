@@ -91,6 +91,7 @@ class Signature(Structure):
         ("output_labels", POINTER(Labels)),
         ("metadata_count", c_size_t),
         ("metadata", POINTER(MetadataItem)),
+        ("chosen_arch", c_char_p),
     )
 
     def has(self, field: str) -> bool:

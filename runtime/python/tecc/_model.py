@@ -63,6 +63,12 @@ class Model:
         return "cpu" if self._library.signature.device_type == _abi.CPU else "cuda"
 
     @property
+    def arch(self) -> str:
+        """What its code is for: of several processors, the one that was chosen for this machine."""
+        signature = self._library.signature
+        return _text((signature.has("chosen_arch") and signature.chosen_arch) or signature.arch)
+
+    @property
     def inputs(self) -> tuple[TensorInfo, ...]:
         return self._inputs
 

@@ -47,7 +47,7 @@ static void launch_costs(const int64_t* symbols, tecc_cost* costs) {
   costs[add_launch] = (tecc_cost){elements, 12 * elements};
 }
 
-const tecc_program tecc_this_program = {
+tecc_program tecc_this_program = {
     TARGET_FIELDS,
     .precision = "fp32",
     .symbol_count = COUNT_OF(kSymbols),

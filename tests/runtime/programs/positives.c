@@ -35,7 +35,7 @@ static int32_t run(tecc_call* call) {
   return tecc_copy(call, output, workspace, sizeof found);
 }
 
-const tecc_program tecc_this_program = {
+tecc_program tecc_this_program = {
     TARGET_FIELDS,
     .precision = "fp32",
     .symbol_count = 1,

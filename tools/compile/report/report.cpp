@@ -112,7 +112,7 @@ std::string write_report(const Program& program, const Backend& backend,
   const Json report{{"version", kReportVersion},
                     {"target", to_string(backend.target().device)},
                     {"precision", to_string(backend.target().precision)},
-                    {"arch", backend.target().archs},
+                    {"arch", backend.archs()},
                     {"inputs", describe_tensors(program.graph->inputs)},
                     {"outputs", describe_tensors(program.graph->outputs)},
                     {"kernels", kernels}};
