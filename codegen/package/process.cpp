@@ -41,13 +41,19 @@ int spawn(const Child& child, const std::filesystem::path& folder, pid_t& id) {
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, child.output, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, child.output, STDERR_FILENO);
-  posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
   // In a process group of its own, so that one signal reaches the programs that it starts too.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  const int error =
-      posix_spawnp(&id, arguments[0], &actions, &attributes, arguments.data(), environ);
+  // The child inherits the folder, as glibc has a file action for that only from 2.29.
+  const int own_folder = open(".", O_PATH | O_CLOEXEC);
+  int error = own_folder < 0 || chdir(folder.c_str()) != 0 ? errno : 0;
+  if (error == 0) {
+    error = posix_spawnp(&id, arguments[0], &actions, &attributes, arguments.data(), environ);
+    if (fchdir(own_folder) != 0)
+      refuse("cannot return to the current folder: ", std::strerror(errno));
+  }
+  if (own_folder >= 0) close(own_folder);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   return error;

@@ -1,5 +1,6 @@
 """The Python package as pip installs it. These tests fetch its dependencies."""
 
+import platform
 import re
 import sys
 
@@ -39,6 +40,7 @@ def test_from_a_git_url(git_url, tmp_path):
 def test_from_a_wheel(git_url, tmp_path):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, f"git+{git_url}")
     (wheel,) = tmp_path.glob("tecc-*-py3-none-manylinux_2_*.whl")
+    assert platform.machine() != "x86_64" or int(wheel.name.split("_")[2]) <= 28
     programs = install(f"{wheel}[cuda]" if HAS_CUDA else wheel, tmp_path)
     as_user(programs / "python", "-c", SCRIPT, "cpu", cwd=tmp_path)
 
