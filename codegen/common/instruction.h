@@ -30,7 +30,9 @@ struct Instruction {
 
   bool on_tensor_cores() const { return family == Family::kMmaSync || family == Family::kWgmma; }
   /// Whether it reaches fp32's accuracy by three tf32 products of split operands.
-  bool is_3xtf32() const { return on_tensor_cores() && precision == Precision::kFp32; }
+  bool is_3xtf32() const {
+    return on_tensor_cores() && operands == DType::kF32 && precision == Precision::kFp32;
+  }
   bool is_tf32() const { return precision == Precision::kTf32; }
 };
 

@@ -81,6 +81,10 @@ class CudaBackend : public Backend {
     registry.add({"cuda.few_rows", "matmul", Device::kCuda, 20, plan_few_rows});
     registry.add({"cuda.conv_gemm", "conv", Device::kCuda, 10, plan_conv});
     registry.add({"cuda.depthwise", "conv", Device::kCuda, 20, plan_depthwise});
+    registry.add({"cuda.integer_gemm", "integer_matmul", Device::kCuda, 10, plan_integer_gemm});
+    registry.add({"cuda.integer_conv", "integer_conv", Device::kCuda, 10, plan_integer_gemm});
+    registry.add(
+        {"cuda.quantized_gemm", "quantized_matmul", Device::kCuda, 10, plan_quantized_matmul});
     registry.add({"cuda.attention", "attention", Device::kCuda, 10, plan_attention});
     registry.add({"cuda.recurrent", "recurrent", Device::kCuda, 10, plan_recurrent});
     registry.add({"cuda.radix_select", "argsort", Device::kCuda, 20, plan_radix_select});
@@ -92,6 +96,9 @@ class CudaBackend : public Backend {
   }
 
   Tensorizer tensorizer() const override { return tensorize; }
+
+  /// After a ReLU their zero point is then 0, as is the padding that cp.async gives.
+  std::optional<DType> code_type() const override { return DType::kU8; }
 
   void lower_sweeps(KernelBuilder& kernel, const Sweeps& sweeps) const override {
     (sweeps.inner.empty() ? lower_pointwise : lower_rows)(kernel, sweeps,

@@ -50,6 +50,7 @@ const Intrinsic arrive("arrive",
                                     {P::updates(kU32), P::value(kI64), P::writes(kBool)}}));
 
 const Intrinsic fast_exp2("fast_exp2", {kScalar, {P::value(kF32)}});
+const Intrinsic max_or_nan("max_or_nan", {kScalar, {P::value(kF32), P::value(kF32)}});
 const Intrinsic max_number("fmaxf", {kScalar, {P::value(kF32), P::value(kF32)}});
 
 const Intrinsic ldmatrix("ldmatrix", across_warp({kStatement, {P::writes(kU32), P::reads()}}));
@@ -58,7 +59,9 @@ const Intrinsic ldmatrix_transposed("ldmatrix_transposed",
 const Intrinsic round_to_tf32("round_to_tf32", {kStatement, {P::updates(kU32)}});
 const Intrinsic split_tf32("split_tf32",
                            {kStatement, {P::reads(kU32), P::writes(kU32), P::writes(kU32)}});
-const Intrinsic store_pair("store_pair", {kStatement, {P::writes(kF32), P::reads(kF32)}});
+const Intrinsic store_pair("store_pair", {kStatement, {P::writes(), P::reads()}});
+const Intrinsic load_pair("load_pair", {kStatement, {P::writes(kF32), P::reads(kF32)}});
+const Intrinsic load_chunk("load_chunk", {kStatement, {P::writes(kI32), P::reads(kI32)}});
 
 const Intrinsic warpgroup_index("warpgroup_index", across_warp(position()));
 const Intrinsic wgmma_fence("wgmma_fence", across_warp({kStatement}));

@@ -23,12 +23,15 @@ extern const Intrinsic wait_for_earlier_kernels;
 extern const Intrinsic fast_exp2;
 /// The maximum that passes over a NaN.
 extern const Intrinsic max_number;
+extern const Intrinsic max_or_nan;
 
 extern const Intrinsic ldmatrix;
 extern const Intrinsic ldmatrix_transposed;
 extern const Intrinsic round_to_tf32;
 extern const Intrinsic split_tf32;
 extern const Intrinsic store_pair;
+extern const Intrinsic load_pair;
+extern const Intrinsic load_chunk;
 
 extern const Intrinsic warpgroup_index;
 extern const Intrinsic wgmma_fence;

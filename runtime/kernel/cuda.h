@@ -97,6 +97,17 @@ TECC_INLINE void count_in(uint32_t* counter) {
   atomicAdd(counter, 1U);
 }
 
+/* As max_f32, in one instruction, but with any NaN for a NaN. */
+TECC_INLINE float max_or_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  float larger;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(larger) : "f"(a), "f"(b));
+  return larger;
+#else
+  return max_f32(a, b);
+#endif
+}
+
 TECC_INLINE float fast_exp2(float a) {
   float power;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(a));

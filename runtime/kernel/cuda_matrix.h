@@ -89,6 +89,14 @@ TECC_MMA_32_BYTES(m16n8k16, bf16)
 TECC_MMA_16_BYTES(m16n8k8, bf16)
 TECC_MMA_32_BYTES(m16n8k8, tf32)
 
+TECC_INLINE void mma_m16n8k32_u8s8(int32_t* c, const uint32_t* a, const uint32_t* b) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32"
+      " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
 /* The tensor core would cut the bits off, and that error adds up over a deep model. */
 TECC_INLINE void round_to_tf32(uint32_t* four) {
 #pragma unroll
@@ -121,6 +129,26 @@ TECC_INLINE void store_pair(float* target, const float* two) {
   asm volatile("st.shared.v2.f32 [%0], {%1,%2};" ::"r"(shared_address(target)), "f"(two[0]),
                "f"(two[1])
                : "memory");
+}
+
+TECC_INLINE void store_pair(int32_t* target, const int32_t* two) {
+  *(int2*)target = make_int2(two[0], two[1]);
+}
+
+/* From an address that is a multiple of 8 bytes. */
+TECC_INLINE void load_pair(float* two, const float* source) {
+  const float2 pair = *(const float2*)source;
+  two[0] = pair.x;
+  two[1] = pair.y;
+}
+
+/* From an address that is a multiple of 16 bytes. */
+TECC_INLINE void load_chunk(int32_t* four, const int32_t* source) {
+  const int4 chunk = *(const int4*)source;
+  four[0] = chunk.x;
+  four[1] = chunk.y;
+  four[2] = chunk.z;
+  four[3] = chunk.w;
 }
 
 #endif

@@ -54,8 +54,9 @@ def test_a_network_is_exact_and_runs_in_integers(compile_model, target, dtype):
     x = np.random.default_rng(1).standard_normal((1, 3, 12, 12), np.float32)
     (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
     np.testing.assert_array_equal(compiled.run(x)[0], expected)
+    # On cuda the depthwise convolution is bound by memory, and widens its bytes.
+    assert f"in integers: {4 if target == 'cpu' else 3} of 4 quantised" in compiled.messages
     if target == "cpu":
-        assert "in integers: 4 of 4 quantised" in compiled.messages
         assert {"cpu.integer_conv", "cpu.direct_conv", "cpu.integer_gemm"} <= implementations(
             compiled
         )

@@ -5,6 +5,7 @@
 // sum, less b0 times the row's sum of a - a0.
 #include <algorithm>
 
+#include "codegen/common/bytes.h"
 #include "codegen/cpu/intrinsics.h"
 #include "codegen/cpu/kernels/kernels.h"
 #include "codegen/cpu/tiles/gemm.h"
@@ -24,16 +25,6 @@ constexpr int kBZero = 3;
 
 Expr i32(int64_t number) {
   return integer_literal(DType::kI32, number);
-}
-
-/// What is added to a byte's number as it gets the other type.
-int64_t shift_between(DType from, DType to) {
-  return from == to ? 0 : to == DType::kU8 ? 128 : -128;
-}
-
-Expr in_type(DType type, Expr value) {
-  if (is_float(type) || value.type() == type) return cast(type, value);
-  return cast(type, cast(DType::kI32, value) + i32(shift_between(value.type(), type)));
 }
 
 /// A matmul or a convolution as one kind of thing.

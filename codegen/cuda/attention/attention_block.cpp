@@ -22,6 +22,11 @@ Expr number(double value) {
   return literal(DType::kF32, value);
 }
 
+bool is_aligned_pair(Expr element, Index side) {
+  return element->kind == ExprKind::kLoad && element.type() == DType::kF32 &&
+         !mentions(element->indices[0] - side, side) && is_multiple(element->indices[0] - side, 2);
+}
+
 class AttentionBlock {
  public:
   AttentionBlock(KernelBuilder& kernel, Ports& ports, const Node& node,
@@ -107,11 +112,27 @@ class AttentionBlock {
   /// Keys past the last are masked. Their tile holds zeros, so their scores are finite.
   Accumulators read_biases(Index first_key) {
     const Accumulators biases = mixed_.allocate(kernel_, "biases", tiling_.keys);
-    biases.for_each(kernel_, [&](Index i, Index j) {
-      const Index key = first_key + biases.column(j);
-      kernel_.store(
-          biases.buffer, biases.index(i, j),
-          if_then_else(less(key, key_count()), bias(query_of(i), key), number(-INFINITY)));
+    const Index count = count_within(kernel_, {first_key, tiling_.keys, key_count()});
+    unrolled(kernel_, "i", biases.own_rows(), [&](Index i) {
+      unrolled(kernel_, "pair", biases.own_columns() / 2, [&](Index pair) {
+        const Index column = biases.column(2 * pair);
+        const Index own = biases.index(i, 2 * pair);
+        const Index side = Index::variable("side", 2);
+        const Expr element = bias(query_of(i), first_key + column + side);
+        const auto read_one = [&](Expr value) {
+          kernel_.loop(side, LoopKind::kUnrolled,
+                       [&] { kernel_.store(biases.buffer, own + side, value); });
+        };
+        if (!is_aligned_pair(element, side) || !is_multiple(key_count(), 2)) {
+          return read_one(if_then_else(less(column + side, count), element, number(-INFINITY)));
+        }
+        read_one(number(-INFINITY));
+        kernel_.when(less(column, count), [&] {
+          kernel_.call(intrinsics::load_pair,
+                       {address_of(biases.buffer, own),
+                        address_of(element->buffer, element->indices[0] - side)});
+        });
+      });
     });
     return biases;
   }
@@ -125,7 +146,9 @@ class AttentionBlock {
       const Buffer* highest = kernel_.allocate("highest", DType::kF32, Scope::kRegister);
       kernel_.store(highest, 0, number(-INFINITY));
       unrolled(kernel_, "j", biases.own_columns(), [&](Index j) {
-        kernel_.accumulate(highest, 0, Fn::kMax, load(biases.buffer, biases.index(i, j)));
+        kernel_.store(
+            highest, 0,
+            intrinsics::max_or_nan({load(highest), load(biases.buffer, biases.index(i, j))}));
       });
       const Expr is_hidden = equal(load(highest), number(-INFINITY)) ||
                              less(number(kHidingMargin), seen(i) - load(highest));
@@ -216,7 +239,8 @@ class AttentionBlock {
     if (!has_bias()) return attend_unmasked(queries, keys, values, first_key);
     const Accumulators biases = read_biases(first_key);
     const auto peak = [&](Index i) { return softmax_.peak(i); };
-    kernel_.when(warpgroup_ ? boolean(true) : sees_any_key(biases, peak), [&] {
+    const bool may_skip = !warpgroup_ && !always_at_most(key_tiles(), kFewTiles);
+    kernel_.when(may_skip ? sees_any_key(biases, peak) : boolean(true), [&] {
       const Accumulators scores = score(queries, keys);
       update(scores, [&](Expr dot, Index i, Index j) {
         return tecc::intrinsics::fma({dot, scale(), load(biases.buffer, biases.index(i, j))});

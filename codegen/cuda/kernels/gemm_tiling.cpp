@@ -155,6 +155,19 @@ void rank_tilings(std::vector<GemmTiling>& tilings, const std::vector<GemmSizes>
   std::ranges::copy(std::views::values(ranked), tilings.begin());
 }
 
+BlockedGemm block_gemm(const GemmForm& form, const GemmTiling& tiling) {
+  return {.sizes = form.sizes,
+          .run = form.run,
+          .stored_type = form.node->result().dtype(),
+          .block_m = tiling.block_m,
+          .block_n = tiling.block_n,
+          .tile = {tiling.warp_m, tiling.warp_n, line_of(tiling.instruction->operands)},
+          .instruction = std::string(tiling.instruction->name),
+          .stages = static_cast<int>(tiling.stages),
+          .most_splits = tiling.may_split ? kMostSplits : 1,
+          .is_b_packed = form.is_b_packable};
+}
+
 KernelPlan plan_tiling(const GemmForm& form, const GemmTiling& tiling, const Target& target) {
   const auto decide = [&](Schedule& schedule) { schedule_gemm(schedule, tiling); };
   KernelPlan plan = plan_gemm(form, target, decide, tensorize);

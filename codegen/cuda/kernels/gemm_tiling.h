@@ -34,6 +34,10 @@ std::vector<GemmSizes> sample_sizes(const GemmSizes& sizes);
 void rank_tilings(std::vector<GemmTiling>& tilings, const std::vector<GemmSizes>& samples,
                   const Target& target);
 
+/// As a schedule.
 KernelPlan plan_tiling(const GemmForm& form, const GemmTiling& tiling, const Target& target);
+
+/// What that schedule would hand to the tile code.
+BlockedGemm block_gemm(const GemmForm& form, const GemmTiling& tiling);
 
 }  // namespace tecc::cuda

@@ -5,6 +5,7 @@
 #include "codegen/cuda/kernels/gemm_tiling.h"
 #include "codegen/cuda/kernels/kernels.h"
 #include "codegen/cuda/kernels/matmul.h"
+#include "codegen/cuda/quantized/code_gemm.h"
 #include "codegen/cuda/tiles/tile.h"
 #include "ir/loop/program.h"
 #include "ir/ops/ops.h"
@@ -18,13 +19,19 @@ using Tilings = std::vector<GemmTiling>;
 // How many of the best tile shapes `--tune` also tries with two stages, and with no split-K.
 constexpr size_t kVariedShapes = 3;
 
+KernelPlan plan_one(const GemmForm& form, const GemmTiling& tiling, const Target& target) {
+  return (multiplies_codes(*form.node) ? plan_tiling_of_codes : plan_tiling)(form, tiling, target);
+}
+
 /// Those of each instruction that gives the node's precision on all the target's GPUs.
 Tilings tilings_for(const GemmForm& form, const Target& target) {
   const Instruction& first = instruction_for(form.node->result().dtype(), target);
   Tilings tilings = list_tilings(first, target);
   const Instruction* other = counterpart(first, first.is_3xtf32() ? kFma : kWgmma, target);
-  const bool lacks_rounded_b = first.is_tf32() && !form.is_b_packable;
-  if (other == nullptr || lacks_rounded_b) return tilings;
+  // wgmma takes its b from shared memory as it lies there.
+  const bool must_convert_b =
+      multiplies_codes(*form.node) || (first.is_tf32() && !form.is_b_packable);
+  if (other == nullptr || (other->family == kWgmma && must_convert_b)) return tilings;
   return concatenated(tilings, list_tilings(*other, target));
 }
 
@@ -94,7 +101,7 @@ std::optional<GemmForm> assuming_multiple(GemmForm form, Index size, int64_t uni
 /// Tilings are lowered only once they are chosen, since most never are.
 KernelBuild build_of(const GemmForm& form, const GemmTiling& tiling, const Target& target) {
   return [=](KernelBuilder& kernel, Ports& ports) {
-    plan_tiling(form, tiling, target).build(kernel, ports);
+    plan_one(form, tiling, target).build(kernel, ports);
   };
 }
 
@@ -130,7 +137,7 @@ KernelPlan plan_estimated(const GemmForm& form, const Target& target) {
     if (!group.is_worth_own_kernel(pair.large.instruction->feature)) continue;
     variants.push_back({group.condition, by_size(form, pair, group.target)});
   }
-  KernelPlan plan = plan_tiling(form, pair.small, target);
+  KernelPlan plan = plan_one(form, pair.small, target);
   if (variants.size() > 1 || pair.large != pair.small) plan.config = kChosenInEachRun;
   plan.build = dispatch(variants);
   return plan;

@@ -18,6 +18,8 @@ std::vector<KernelPlan> plan_few_rows(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_cublas(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_conv(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_depthwise(const Node& node, const Target& target);
+std::vector<KernelPlan> plan_integer_gemm(const Node& node, const Target& target);
+std::vector<KernelPlan> plan_quantized_matmul(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_attention(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_radix_select(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_recurrent(const Node& node, const Target& target);

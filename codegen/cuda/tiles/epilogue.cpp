@@ -54,8 +54,7 @@ void write_results(KernelBuilder& kernel, const ThreadBlock& threads, const Accu
   const int64_t width = has_vectors ? kLanes : 1;
 
   const int64_t pitch = inner.length + (by_columns ? kColumnPadding : kRowPadding);
-  const Buffer* staged =
-      kernel.allocate("staged", DType::kF32, Scope::kShared, outer.length * pitch);
+  const Buffer* staged = kernel.allocate("staged", c.type, Scope::kShared, outer.length * pitch);
   (by_columns ? stage_by_columns : stage_by_rows)(kernel, c, staged, pitch);
   kernel.barrier();
 

@@ -25,8 +25,10 @@ struct Blocking {
   Stage::Tile warp_tile;  // whose k is in whole lines
   int stages;
   int64_t most_splits;
+  TileDecoder decoder;
 
   DType type() const { return instruction->operands; }
+  DType b_type() const { return type() == DType::kU8 ? DType::kI8 : type(); }
   Index row_blocks() const { return ceildiv(sizes.m, block_m); }
   Index column_blocks() const { return ceildiv(sizes.n, block_n); }
   Index tiles() const { return sizes.batch * row_blocks() * column_blocks(); }
@@ -89,11 +91,25 @@ class BlockBuilder {
     const Accumulators layout{.rows = m,
                               .first_row = floordiv(threads_.warp(), warps_across) * m,
                               .first_column = mod(threads_.warp(), warps_across) * n,
-                              .lane = threads_.lane()};
+                              .lane = threads_.lane(),
+                              .type = blocking_.instruction->accumulators};
     c_ = layout.allocate(kernel_, "c", n);
+    if (blocking_.decoder) return multiply_encoded();
     main_loop([&](const Tile& a, const Tile& b) {
       multiply_tiles(kernel_, *blocking_.instruction, c_, a, b, k_count(),
                      block_.packed_b != nullptr);
+    });
+  }
+
+  void multiply_encoded() {
+    const Tile a = allocate_tile("a_tiles", blocking_.type(), blocking_.block_m);
+    const EncodedTile b = blocking_.decoder(threads_, columns_, blocking_.warp_tile.k);
+    const auto fill = [&](Index k_tile) {
+      fill_a(a, k_tile);
+      b.fill(k_tile);
+    };
+    for_each_step(fill, [&] {
+      multiply_elements(kernel_, *blocking_.instruction, c_, a, b.element, k_count());
     });
   }
 
@@ -110,39 +126,54 @@ class BlockBuilder {
     group.pin(c_.buffer);
   }
 
-  void main_loop(const std::function<void(const Tile&, const Tile&)>& multiply) {
-    const int64_t step_k = blocking_.warp_tile.k;
-    const Index all_steps = blocking_.steps();
-    const Index first = split().first_of(all_steps);
-    const Index steps = split().share_of(all_steps);
-    const Tile a = Tile::allocate(kernel_, "a_tiles", blocking_.type(), blocking_.block_m, step_k);
-    const Tile b = Tile::allocate(kernel_, "b_tiles", blocking_.type(), blocking_.block_n, step_k);
-    const auto fill = [&](Index step) {
-      fill_tiles(a, b, kernel_.let("k_tile", first + step, all_steps));
-    };
-    kernel_.pipelined_loop("step", steps, blocking_.stages, fill, [&](Index) { multiply(a, b); });
+  Tile allocate_tile(const std::string& name, DType type, int64_t rows) {
+    return Tile::allocate(kernel_, name, type, rows, blocking_.warp_tile.k);
   }
 
-  void fill_tiles(const Tile& a, const Tile& b, Index k_tile) {
-    const auto fill = [&](const Tile& tile, const Operand& operand, Index first, Index count) {
-      fill_tile(kernel_, threads_, tile, [&](Index own_row, Index own_k) {
-        const Index k = k_tile * tile.length + own_k;
-        return within(operand.element(block_.batch, first + own_row, k),
-                      less(own_row, count) && less(k, operand.shape[2]));
-      });
+  void for_each_step(const std::function<void(Index k_tile)>& fill,
+                     const KernelBuilder::Body& multiply) {
+    const Index steps = blocking_.steps();
+    const Index first = split().first_of(steps);
+    kernel_.pipelined_loop(
+        "step", split().share_of(steps), blocking_.stages,
+        [&](Index step) { fill(kernel_.let("k_tile", first + step, steps)); },
+        [&](Index) { multiply(); });
+  }
+
+  void main_loop(const std::function<void(const Tile&, const Tile&)>& multiply) {
+    const Tile a = allocate_tile("a_tiles", blocking_.type(), blocking_.block_m);
+    const Tile b = allocate_tile("b_tiles", blocking_.b_type(), blocking_.block_n);
+    const auto fill = [&](Index k_tile) {
+      fill_a(a, k_tile);
+      fill_b(b, k_tile);
     };
-    const Operand plain_a{{1, sizes_.m, sizes_.k},
-                          [&](Index, Index row, Index k) { return block_.a(row, k); }};
-    const Operand plain_b{{1, sizes_.n, sizes_.k},
-                          [&](Index, Index column, Index k) { return block_.b(k, column); }};
-    fill(a, sources_.a_copy.value_or(plain_a), rows_.first, row_count_);
-    if (!block_.packed_b) {
-      return fill(b, sources_.b_copy.value_or(plain_b), columns_.first, column_count_);
-    }
-    fill_tile(kernel_, threads_, b, [&](Index own_column, Index own_k) {
-      return Element{less(own_column, column_count_),
-                     block_.packed_b({k_tile, columns_.first + own_column, own_k})};
+    for_each_step(fill, [&] { multiply(a, b); });
+  }
+
+  void fill_rows(const Tile& tile, const Operand& operand, Index first, Index count, Index k_tile) {
+    fill_tile(kernel_, threads_, tile, [&](Index own_row, Index own_k) {
+      const Index k = k_tile * tile.length + own_k;
+      return within(operand.element(block_.batch, first + own_row, k),
+                    less(own_row, count) && less(k, operand.shape[2]));
     });
+  }
+
+  void fill_a(const Tile& a, Index k_tile) {
+    const Operand plain{{1, sizes_.m, sizes_.k},
+                        [&](Index, Index row, Index k) { return block_.a(row, k); }};
+    fill_rows(a, sources_.a_copy.value_or(plain), rows_.first, row_count_, k_tile);
+  }
+
+  void fill_b(const Tile& b, Index k_tile) {
+    if (block_.packed_b) {
+      return fill_tile(kernel_, threads_, b, [&](Index own_column, Index own_k) {
+        return Element{less(own_column, column_count_),
+                       block_.packed_b({k_tile, columns_.first + own_column, own_k})};
+      });
+    }
+    const Operand plain{{1, sizes_.n, sizes_.k},
+                        [&](Index, Index column, Index k) { return block_.b(k, column); }};
+    fill_rows(b, sources_.b_copy.value_or(plain), columns_.first, column_count_, k_tile);
   }
 
   Split split() const {
@@ -183,9 +214,9 @@ class BlockBuilder {
 
 class CudaTileCode : public TileCode {
  public:
-  explicit CudaTileCode(const Blocking& blocking) : blocking_(blocking) {}
+  explicit CudaTileCode(Blocking blocking) : blocking_(std::move(blocking)) {}
 
-  InputPort port() const override { return {.is_rounded = blocking_.type() != DType::kF32}; }
+  InputPort port() const override { return {.is_rounded = byte_size(blocking_.type()) == 2}; }
   int64_t threads() const override { return blocking_.threads(); }
   Index splits() const override { return blocking_.splits(); }
 
@@ -196,8 +227,9 @@ class CudaTileCode : public TileCode {
     const int64_t step_k = blocking_.warp_tile.k;
     const Indices axes = make_variables({blocking_.steps(), sizes.n, step_k});
     const Index k = axes[0] * step_k + axes[2];
-    const Expr element = if_then_else(less(k, sizes.k), b(k, axes[1]), literal(DType::kF32, 0));
-    return {blocking_.type(), axes,
+    const Expr given = b(k, axes[1]);
+    const Expr element = if_then_else(less(k, sizes.k), given, literal(given.type(), 0));
+    return {blocking_.b_type(), axes,
             blocking_.instruction->is_tf32() ? round_to_tf32(element) : element};
   }
 
@@ -219,11 +251,11 @@ class CudaTileCode : public TileCode {
     if (blocking_.column_blocks() != 1) {
       sources.a_copy = copy_into_chunks(kernel, {{batch, m, k}, block.any_a}, blocking_.type());
     }
-    if (!block.packed_b && blocking_.row_blocks() != 1) {
+    if (!block.packed_b && !blocking_.decoder && blocking_.row_blocks() != 1) {
       const auto transposed = [&](Index matrix, Index column, Index term) {
         return block.any_b(matrix, term, column);
       };
-      sources.b_copy = copy_into_chunks(kernel, {{batch, n, k}, transposed}, blocking_.type());
+      sources.b_copy = copy_into_chunks(kernel, {{batch, n, k}, transposed}, blocking_.b_type());
     }
     return sources;
   }
@@ -291,6 +323,11 @@ void check(const Blocking& blocking, const Target& target) {
 }  // namespace
 
 std::unique_ptr<TileCode> tensorize(const BlockedGemm& gemm, const Target& target) {
+  return tensorize_encoded(gemm, target, nullptr);
+}
+
+std::unique_ptr<TileCode> tensorize_encoded(const BlockedGemm& gemm, const Target& target,
+                                            TileDecoder decoder) {
   if (!gemm.block_m.constant()) refuse("a block needs a constant height, and not ", gemm.block_m);
   const Instruction& instruction = choose_for(gemm, target);
   const Blocking blocking{.sizes = gemm.sizes,
@@ -299,7 +336,8 @@ std::unique_ptr<TileCode> tensorize(const BlockedGemm& gemm, const Target& targe
                           .block_n = gemm.block_n,
                           .warp_tile = warp_tile_for(gemm, instruction),
                           .stages = std::max(gemm.stages, 2),
-                          .most_splits = gemm.most_splits};
+                          .most_splits = gemm.most_splits,
+                          .decoder = std::move(decoder)};
   check(blocking, target);
   return std::make_unique<CudaTileCode>(blocking);
 }

@@ -27,19 +27,24 @@ constexpr auto kInstructions = std::to_array<Instruction>({
     {"wgmma.tf32", kWgmma, 64, 256, 8, kF32, kF32, P::kTf32, "sm_90a"},
 });
 
+// Its b is signed. It stands apart, as no schedule may round floats to it.
+constexpr Instruction kBytes{
+    "mma.m16n8k32.u8s8", kMmaSync, 16, 8, 32, kU8, kI32, P::kFp32, "sm_80"};
+
 const Intrinsic& declare(const std::string& name, const std::vector<Parameter>& parameters) {
   if (const Intrinsic* declared = Intrinsic::named(name)) return *declared;
   return *new Intrinsic(name, {Signature::Form::kStatement, parameters, {}, true});
 }
 
 std::string type_word(const Instruction& instruction) {
+  if (instruction.operands == kU8) return "u8s8";
   return instruction.operands == kF32 ? "tf32" : to_string(instruction.operands);
 }
 
 }  // namespace
 
 const Instruction& instruction_for(DType type, const Target& target, std::string_view name) {
-  return choose_instruction(kInstructions, name, type, target);
+  return type == kI32 ? kBytes : choose_instruction(kInstructions, name, type, target);
 }
 
 const Instruction* counterpart(const Instruction& instruction, Instruction::Family family,

@@ -7,7 +7,7 @@
 
 namespace tecc::cuda {
 
-/// See `choose_instruction`. The node's tensors are stored as `type`, and it computes in f32.
+/// See `choose_instruction`. The node's result is stored as `type`: a float, or an i32 for bytes.
 const Instruction& instruction_for(DType type, const Target& target, std::string_view name = "");
 
 /// The row of another family that gives the same precision, or null if the target has none.

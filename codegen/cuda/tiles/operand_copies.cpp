@@ -72,7 +72,7 @@ std::optional<Operand> copy_into_chunks(KernelBuilder& kernel, const Operand& op
   });
   kernel.next_launch();
   return Operand{shape, [=](Index batch, Index row, Index k) {
-                   return cast(DType::kF32, load(copy, linearize({batch, row, k}, shape)));
+                   return cast(element.type(), load(copy, linearize({batch, row, k}, shape)));
                  }};
 }
 

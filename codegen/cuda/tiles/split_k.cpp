@@ -17,7 +17,7 @@ PartialSums::PartialSums(KernelBuilder& kernel, const ThreadBlock& threads, cons
       split_(split),
       c_(c),
       rows_(rows),
-      parts_(kernel.allocate("partial_sums", DType::kF32, Scope::kGlobal,
+      parts_(kernel.allocate("partial_sums", c.type, Scope::kGlobal,
                              split.most_blocks * threads.size() * c.buffer->size)) {}
 
 void PartialSums::for_each_fragment(Index part,
@@ -47,7 +47,7 @@ void PartialSums::write() const {
 
 void PartialSums::read(Index part, const std::function<void(Index, Index, Expr)>& body) const {
   for_each_fragment(part, [&](Index fragment, Index place) {
-    const Buffer* four = kernel_.allocate("four", DType::kF32, Scope::kRegister, kLanes);
+    const Buffer* four = kernel_.allocate("four", c_.type, Scope::kRegister, kLanes);
     kernel_.loop("lane", kLanes, LoopKind::kVector,
                  [&](Index lane) { kernel_.store(four, lane, load(parts_, place + lane)); });
     const Indices at = delinearize(fragment, {c_.rows / 16, c_.columns / 8});

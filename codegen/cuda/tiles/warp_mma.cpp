@@ -5,6 +5,12 @@
 namespace tecc::cuda {
 namespace {
 
+using Elements = std::function<Expr(Index row, Index k)>;
+
+Elements elements_of(const Tile& tile) {
+  return [tile](Index row, Index k) { return load(tile.buffer, tile.address(row, k)); };
+}
+
 /// One statement after the allocation fills the registers, so the pass `pipeline` can move it
 /// ahead.
 const Buffer* load_matrices(KernelBuilder& kernel, const std::string& name, int64_t count,
@@ -18,7 +24,7 @@ const Buffer* load_matrices(KernelBuilder& kernel, const std::string& name, int6
   return values;
 }
 
-/// Of tf32 fragments, element by element. `value` gets a fragment's number and a register's.
+/// Fragments, register by register. `value` gets a fragment's number and a register's.
 const Buffer* gather(KernelBuilder& kernel, const std::string& name, int64_t count,
                      const std::function<Expr(Index, Index)>& value) {
   const Buffer* values = kernel.allocate(name, DType::kU32, Scope::kRegister, 4 * count);
@@ -40,6 +46,18 @@ const Buffer* load_b(KernelBuilder& kernel, const Accumulators& c, const Tile& b
   return load_matrices(kernel, "b", c.columns / 16, intrinsics::ldmatrix, b, [&](Index n) {
     return b.address(c.first_column + 16 * n + mod(c.lane, 8) + 8 * floordiv(c.lane, 16),
                      k + mod(floordiv(c.lane, 8), 2) * chunk_of(b.type()));
+  });
+}
+
+/// What `load_b` would give.
+const Buffer* gather_b(KernelBuilder& kernel, const Accumulators& c, DType type, const Elements& b,
+                       int64_t k) {
+  const int64_t chunk = chunk_of(type);
+  return gather(kernel, "b", c.columns / 16, [&](Index n, Index part) {
+    const Index column = c.first_column + 16 * n + 8 * floordiv(part, 2) + floordiv(c.lane, 4);
+    const Index first = k + mod(part, 2) * chunk + mod(c.lane, 4) * (chunk / 4);
+    if (type == DType::kF32) return b(column, first);
+    return intrinsics::pack_pair(type)({b(column, first), b(column, first + 1)});
   });
 }
 
@@ -100,15 +118,14 @@ void accumulate(KernelBuilder& kernel, const Instruction& instruction, const Acc
   });
 }
 
-void step_with_scalars(KernelBuilder& kernel, const Accumulators& c, const Tile& a, const Tile& b,
-                       Index k) {
-  const auto load_all = [&](const std::string& name, const Tile& tile, int64_t count,
+void step_with_scalars(KernelBuilder& kernel, const Accumulators& c, const Elements& a,
+                       const Elements& b, Index k) {
+  const auto load_all = [&](const std::string& name, const Elements& element, int64_t count,
                             const std::function<Index(Index)>& row) {
     const Buffer* runs = kernel.allocate(name, DType::kF32, Scope::kRegister, count * kLanes);
     unrolled(kernel, "own", count, [&](Index own) {
       kernel.loop("lane", kLanes, LoopKind::kVector, [&](Index lane) {
-        kernel.store(runs, own * kLanes + lane,
-                     load(tile.buffer, tile.address(row(own), k + lane)));
+        kernel.store(runs, own * kLanes + lane, element(row(own), k + lane));
       });
     });
     return runs;
@@ -121,6 +138,21 @@ void step_with_scalars(KernelBuilder& kernel, const Accumulators& c, const Tile&
       kernel.multiply_add(c.buffer, c.index(i, j), load(a_runs, i * kLanes + term),
                           load(b_runs, j * kLanes + term));
     });
+  });
+}
+
+void multiply_fragments(KernelBuilder& kernel, const Instruction& instruction,
+                        const Accumulators& c, const Tile& a,
+                        const std::function<const Buffer*(int64_t k)>& b, int64_t k_count,
+                        bool b_is_rounded) {
+  accumulate(kernel, instruction, c, [&](const Accumulators& sums) {
+    for (int64_t k = 0; k < k_count; k += fragment_k(instruction)) {
+      const Buffer* rows = load_a(kernel, c, a, k);
+      const Buffer* columns = b(k);
+      const Fragments a_fragments = prepare(kernel, instruction, rows);
+      add_products(kernel, instruction, sums, a_fragments,
+                   prepare(kernel, instruction, columns, b_is_rounded));
+    }
   });
 }
 
@@ -183,15 +215,15 @@ Accumulators Accumulators::allocate(KernelBuilder& kernel, std::string name,
                                     int64_t new_columns) const {
   Accumulators made = *this;
   made.columns = new_columns;
-  made.buffer = kernel.allocate(std::move(name), DType::kF32, Scope::kRegister,
-                                rows * new_columns / kWarpSize);
+  made.buffer =
+      kernel.allocate(std::move(name), type, Scope::kRegister, rows * new_columns / kWarpSize);
   made.clear(kernel);
   return made;
 }
 
 void Accumulators::clear(KernelBuilder& kernel) const {
   unrolled(kernel, "own", buffer->size.value(),
-           [&](Index own) { kernel.store(buffer, own, literal(DType::kF32, 0)); });
+           [&](Index own) { kernel.store(buffer, own, literal(type, 0)); });
 }
 
 Index Accumulators::index(Index i, Index j) const {
@@ -226,18 +258,21 @@ Fragments pack_rows(KernelBuilder& kernel, const Instruction& instruction, const
 void multiply_tiles(KernelBuilder& kernel, const Instruction& instruction, const Accumulators& c,
                     const Tile& a, const Tile& b, int64_t k_count, bool b_is_rounded) {
   if (!instruction.on_tensor_cores()) {
-    return kernel.loop("step", ceildiv(k_count, kLanes),
-                       [&](Index step) { step_with_scalars(kernel, c, a, b, step * kLanes); });
+    return multiply_elements(kernel, instruction, c, a, elements_of(b), k_count);
   }
-  accumulate(kernel, instruction, c, [&](const Accumulators& sums) {
-    for (int64_t k = 0; k < k_count; k += fragment_k(instruction)) {
-      const Buffer* rows = load_a(kernel, c, a, k);
-      const Buffer* columns = load_b(kernel, c, b, k);
-      const Fragments a_fragments = prepare(kernel, instruction, rows);
-      add_products(kernel, instruction, sums, a_fragments,
-                   prepare(kernel, instruction, columns, b_is_rounded));
-    }
-  });
+  const auto fragments = [&](int64_t k) { return load_b(kernel, c, b, k); };
+  multiply_fragments(kernel, instruction, c, a, fragments, k_count, b_is_rounded);
+}
+
+void multiply_elements(KernelBuilder& kernel, const Instruction& instruction, const Accumulators& c,
+                       const Tile& a, const Elements& b, int64_t k_count) {
+  if (!instruction.on_tensor_cores()) {
+    return kernel.loop("step", ceildiv(k_count, kLanes), [&](Index step) {
+      step_with_scalars(kernel, c, elements_of(a), b, step * kLanes);
+    });
+  }
+  const auto fragments = [&](int64_t k) { return gather_b(kernel, c, a.type(), b, k); };
+  multiply_fragments(kernel, instruction, c, a, fragments, k_count, false);
 }
 
 void multiply_accumulators(KernelBuilder& kernel, const Instruction& instruction,

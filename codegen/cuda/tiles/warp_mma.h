@@ -20,6 +20,7 @@ struct Accumulators {
   Index first_column;
   Index lane;
   int64_t fragment_stride = 16;  // from one fragment's first row to that of the one below
+  DType type = DType::kF32;
 
   /// New registers in the same layout, but with so many columns, filled with zeros.
   Accumulators allocate(KernelBuilder& kernel, std::string name, int64_t new_columns) const;
@@ -63,6 +64,11 @@ Fragments pack_rows(KernelBuilder& kernel, const Instruction& instruction, const
 /// `b_is_rounded` says that b holds tf32 numbers already.
 void multiply_tiles(KernelBuilder& kernel, const Instruction& instruction, const Accumulators& c,
                     const Tile& a, const Tile& b, int64_t k_count, bool b_is_rounded);
+
+/// The same, with each element of b worked out in the lane that needs it.
+void multiply_elements(KernelBuilder& kernel, const Instruction& instruction, const Accumulators& c,
+                       const Tile& a, const std::function<Expr(Index column, Index k)>& b,
+                       int64_t k_count);
 
 /// c[row, column] += a[row, k] * b[k, column], where a is the result of an earlier GEMM.
 void multiply_accumulators(KernelBuilder& kernel, const Instruction& instruction,

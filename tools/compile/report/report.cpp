@@ -52,7 +52,10 @@ bool multiplies_codes(const Launch& launch) {
                                has_quantized_factor(node));
 }
 
-std::optional<std::string> why_in_floats(const Node& node) {
+std::optional<std::string> why_in_floats(const Launch& launch) {
+  const Node& node = *launch.root;
+  if (launch.implementation == "cuda.quantized_gemm")
+    return "the GPU unpacks its weights to floats";
   if (is_integer_contraction(node) || node.attributes.contains(kRoundsActivations)) {
     return std::nullopt;
   }
@@ -71,7 +74,7 @@ std::string summarize_quantization(const Program& program) {
   for_each_launch(program.steps, [&](const Launch& launch) {
     if (!multiplies_codes(launch)) return;
     ++quantized;
-    if (!why_in_floats(*launch.root)) ++in_integers;
+    if (!why_in_floats(launch)) ++in_integers;
   });
   if (quantized == 0) return "";
   return cat("in integers: ", in_integers, " of ", quantized, " quantised matmuls and convolutions",
@@ -94,7 +97,7 @@ std::string write_report(const Program& program, const Backend& backend,
                {"implementation", launch.implementation},
                {"nodes", launch.nodes}};
     if (multiplies_codes(launch)) {
-      const std::optional<std::string> reason = why_in_floats(*launch.root);
+      const std::optional<std::string> reason = why_in_floats(launch);
       entry["in_integers"] = !reason;
       if (reason) entry["why_in_floats"] = *reason;
     }
