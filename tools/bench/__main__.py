@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-from models.zoo import tabular
+from models.zoo import narrow, tabular
 from tools.bench.engines import ENGINES, is_peer
 from tools.bench.results import Results, draw_chart, footprint_table, time_table
 from tools.bench.worker import Measurement
@@ -27,7 +27,8 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "models",
         nargs="*",
-        help=f"{', '.join(tabular.MODELS)}, the rest of models/zoo, or folders of ONNX tests",
+        help=f"{', '.join([*tabular.MODELS, *narrow.MODELS])}, the rest of models/zoo, "
+        "or folders of ONNX tests",
     )
     add("--engines", default="tecc,onnxruntime,openvino,tvm,iree", help=f"of {', '.join(ENGINES)}")
     add("--threads", default="1,2", help="the counts to time with; by default %(default)s")
@@ -56,16 +57,16 @@ def export(python: str, module: str, folder: Path, names: list[str]) -> None:
 def find_model(name: str, options: argparse.Namespace) -> Path:
     if Path(name).is_dir():
         return Path(name)
-    is_tabular = name in tabular.MODELS
-    root: Path = options.work / ("tabular" if is_tabular else "zoo")
+    kind = "tabular" if name in tabular.MODELS else "narrow" if name in narrow.MODELS else "zoo"
+    root: Path = options.work / kind
     if not (root / name).is_dir():
-        python = options.tabular if is_tabular else options.pytorch
-        export(python, "models.zoo.tabular" if is_tabular else "models.zoo.export", root, [name])
+        python = options.tabular if kind == "tabular" else options.pytorch
+        export(python, f"models.zoo.{'export' if kind == 'zoo' else kind}", root, [name])
     return root / name
 
 
 def gather_workloads(options: argparse.Namespace) -> list[Workload]:
-    """Tree ensembles run only when named, as most of the other engines lack them."""
+    """Tree ensembles and narrow models run only when named, as some engines lack them."""
     if not options.models:
         export(options.pytorch, "models.zoo.export", options.work / "zoo", [])
     folders = [find_model(name, options) for name in options.models] or [options.work / "zoo"]

@@ -18,7 +18,6 @@ import numpy as np
 from tools.bench.engines import ENGINES, Call, Engine
 from tools.bench.workload import Arrays, Workload
 
-TOLERANCE = 1e-3
 SECONDS = 0.7
 LEAST_CALLS = 7
 # An engine that takes this long in all is timed by fewer calls.
@@ -39,13 +38,13 @@ def memory_bytes(kind: str) -> int:
     return 1024 * int(re.findall(rf"^{kind}:\s*(\d+) kB", status, re.MULTILINE)[0])
 
 
-def check(outputs: Any, expected: Arrays) -> None:
+def check(outputs: Any, expected: Arrays, tolerance: float) -> None:
     for number, (output, wanted) in enumerate(zip(outputs, expected, strict=True)):
         actual = np.asarray(output)
         if actual.shape != wanted.shape:
             sys.exit(f"output {number} has the shape {actual.shape}, not {wanted.shape}")
         error = np.linalg.norm(actual.astype(np.float32) - wanted)
-        if not error <= TOLERANCE * np.linalg.norm(wanted):
+        if not error <= tolerance * np.linalg.norm(wanted):
             sys.exit(f"output {number} is wrong")
 
 
@@ -66,7 +65,7 @@ def measure(engine: Engine, workload: Workload, file: Path, threads: int) -> Mea
     loaded = time.perf_counter()
     outputs = call(inputs)
     finished = time.perf_counter()
-    check(outputs, expected)
+    check(outputs, expected, workload.tolerance())
     del outputs
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     seconds = finished - loaded

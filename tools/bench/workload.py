@@ -28,6 +28,11 @@ class Workload:
     def expected(self) -> Arrays:
         return self._read("output")
 
+    def tolerance(self) -> float:
+        """The relative L2 error of a right answer. A file of this name may say another."""
+        file = self.folder / "tolerance"
+        return float(file.read_text()) if file.exists() else 1e-3
+
     def _read(self, role: str) -> Arrays:
         data_set = self.folder / "test_data_set_0"
         count = len(list(data_set.glob(f"{role}_*.pb")))

@@ -32,3 +32,9 @@ def test_each_engine_gets_a_column(tmp_path):
 
 def test_a_wrong_answer_is_not_timed(tmp_path):
     assert "tecc failed on doubler: output 0 is wrong" in bench(tmp_path, 3 * X, status=1).stderr
+
+
+def test_a_workload_may_have_its_own_tolerance(tmp_path):
+    (tmp_path / "doubler").mkdir()
+    (tmp_path / "doubler/tolerance").write_text("0.1\n")
+    assert "| doubler |" in bench(tmp_path, 2.1 * X).stdout
