@@ -65,8 +65,10 @@ class CpuBackend : public Backend {
   }
 
   void register_implementations(Registry& registry) const override {
-    const auto plan_dot_gemm = [this](const Node& node, const Target&) {
-      return cpu::plan_dot_gemm(node, own_, levels_[0]);
+    const auto plan_dot_gemm = [this](const Node& node, const Target& for_node) {
+      Target own = own_;
+      own.precision = for_node.precision;
+      return cpu::plan_dot_gemm(node, own, levels_[0]);
     };
     registry.add({"cpu.gemm", "matmul", Device::kCpu, 10, cpu::plan_matmul});
     registry.add({"cpu.conv_gemm", "conv", Device::kCpu, 10, cpu::plan_conv});

@@ -26,7 +26,8 @@ constexpr int64_t kShortestGroup = 16;
 constexpr int64_t kMostBlockRows = 128;
 constexpr int64_t kLeastRowsForSlabs = 16;
 constexpr int64_t kSlabTileRows = 6;
-constexpr int64_t kBlockColumns = 64;
+constexpr int64_t kMostBlockColumns = 64;
+constexpr int64_t kWantedTasks = 32;
 constexpr int64_t kPrefetchedWords = 512;
 
 Expr i32(int64_t number) {
@@ -53,6 +54,9 @@ struct Layout {
   int64_t byte_codes() const { return 8 / format->bits; }
   int64_t group_words() const { return group / word_codes(); }
   int64_t groups() const { return ceildiv(k, group).value(); }
+  int64_t block_columns() const {
+    return n / kMostBlockColumns >= kWantedTasks ? kMostBlockColumns : tile.columns;
+  }
   int64_t panels() const { return ceildiv(n, tile.columns).value(); }
 
   /// Where in its word a code lies. A dot instruction takes one from each byte at once.
@@ -111,18 +115,18 @@ class QuantizedMatmulBuilder {
 
   void build() {
     prepare_a();
-    c_block_ =
-        kernel_.allocate("c_block", DType::kF32, Scope::kScratch, blocks_.block * kBlockColumns);
-    const Shape tasks{blocks_.count(), ceildiv(layout_.n, kBlockColumns)};
+    c_block_ = kernel_.allocate("c_block", DType::kF32, Scope::kScratch,
+                                blocks_.block * layout_.block_columns());
+    const Shape tasks{blocks_.count(), ceildiv(layout_.n, layout_.block_columns())};
     kernel_.loop("task", product(tasks), LoopKind::kParallel, [&](Index task) {
       const Indices place = delinearize(task, tasks);
       rows_ = blocks_.open(kernel_, place[0]);
       const Index column_block =
           tasks[1] == 1 ? 0 : kernel_.let("column_block", place[1], tasks[1]);
-      const Index columns = part_size(layout_.n, kBlockColumns, column_block);
+      const Index columns = part_size(layout_.n, layout_.block_columns(), column_block);
       const int64_t width = layout_.tile.columns;
       kernel_.loop("panel", ceildiv(columns, width), [&](Index panel) {
-        panel_ = column_block * (kBlockColumns / width) + panel;
+        panel_ = column_block * (layout_.block_columns() / width) + panel;
         first_column_ = panel * width;
         const auto in_registers = [&] {
           for_each_tile(kernel_, blocks_, rows_.rows, layout_.tile.rows,
@@ -133,8 +137,8 @@ class QuantizedMatmulBuilder {
       });
       kernel_.loop("row", rows_.rows, [&](Index row) {
         kernel_.loop("column", columns, LoopKind::kVector, [&](Index column) {
-          ports_.out(in_row(rows_.first + row, column_block * kBlockColumns + column),
-                     load(c_block_, row * kBlockColumns + column));
+          ports_.out(in_row(rows_.first + row, column_block * layout_.block_columns() + column),
+                     load(c_block_, row * layout_.block_columns() + column));
         });
       });
     });
@@ -285,7 +289,7 @@ class QuantizedMatmulBuilder {
   }
 
   Index in_c_block(Index row, Index column) const {
-    return row * kBlockColumns + first_column_ + column;
+    return row * layout_.block_columns() + first_column_ + column;
   }
 
   Indices block_of(Index group, Index column) const {

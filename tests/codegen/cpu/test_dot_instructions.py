@@ -196,6 +196,15 @@ def test_bf16_is_exact_on_small_whole_numbers(arch, random, tmp_path):
             np.testing.assert_array_equal(actual, wanted)
 
 
+def test_a_node_may_keep_fp32_beside_bf16(tmp_path):
+    text = """g (float[4, 32] x, float[32, 32] w) => (float[4, 32] y) {
+        [rounded] h = MatMul(x, w)  [exact] y = MatMul(h, w) }"""
+    flags = ["--node-precision", "exact=fp32"]
+    compiled = compiler_for("x86-64-v4+avx512bf16", tmp_path)(text, *flags, precision="bf16")
+    by_node = {k["nodes"][0]: k["implementation"] for k in compiled.report["kernels"]}
+    assert by_node == {"rounded": "cpu.bf16_gemm", "exact": "cpu.gemm"}
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 compiler")
 def test_a_library_asks_only_for_the_extensions_that_it_uses(tmp_path):
     def features(model):
