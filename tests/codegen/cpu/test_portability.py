@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from tests.codegen.cpu.small_models import architectures, implementations, normal, with_weights
-from tests.harness import ROOT, CompiledModel, Refused, run
+from tests.codegen.test_quantized_models import residual_network
+from tests.harness import ROOT, CompiledModel, Refused, assert_close, run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 compiler")
 
@@ -57,6 +59,21 @@ def test_clang_builds_every_instruction_set(model, tmp_path, arch):
     assert compiled.report["arch"] == [arch]
     if arch in [*architectures(), "x86-64-v2"]:
         compiled.check([normal(*IMAGE)])
+
+
+@pytest.mark.parametrize(
+    "arch",
+    ["x86-64-v2", "x86-64-v3", "x86-64-v3+avxvnni", "x86-64-v4+avx512vnni+amx-int8+avx512bf16"],
+)
+def test_clang_builds_the_integer_kernels(tmp_path, arch):
+    if not (clang := find_clang()):
+        pytest.skip("needs clang")
+    network = residual_network(np.uint8, 2**-5, "Sigmoid")
+    compiled = CompiledModel(network, tmp_path, "cpu", "--arch", arch, "--cc", clang)
+    assert "in integers: 4 of 4" in compiled.messages
+    if arch in [*architectures(), "x86-64-v2"]:
+        x = normal(1, 3, 12, 12)
+        assert_close(compiled.run(x)[0], ReferenceEvaluator(network).run(None, {"x": x})[0])
 
 
 def test_sixteen_lane_kernels_are_right_on_any_processor(model, tmp_path):

@@ -1,8 +1,11 @@
 """Convolutions of random shapes against ONNX Runtime, whichever kernel each gets."""
 
+import re
+
 import numpy as np
 import pytest
 
+from tests.codegen.cpu.other_processors import compiler_for
 from tests.codegen.cpu.small_models import normal, with_weights
 from tests.harness import CompiledModel
 
@@ -39,13 +42,39 @@ def random_convolution(random, number, is_symbolic):
 SLOW_SEEDS = [pytest.param(seed, marks=pytest.mark.full) for seed in range(1, 10)]
 
 
-@pytest.mark.parametrize("seed", [0, *SLOW_SEEDS])
-def test_random_convolutions(seed, tmp_path):
+def random_model(seed):
+    """Gives its text, its weights and the shapes of its inputs."""
     random = np.random.default_rng(seed)
     cases = [random_convolution(random, number, number % 3 == 0) for number in range(9)]
     sizes, nodes, weights, shapes = zip(*cases, strict=True)
     inputs = ", ".join(f"float[{text}] x{number}" for number, text in enumerate(sizes))
     outputs = ", ".join(f"float[{', '.join('?' * len(s))}] y{k}" for k, s in enumerate(shapes))
     named = {f"w{number}": weight for number, weight in enumerate(weights)}
-    model = with_weights(f"g ({inputs}) => ({outputs}) {{ {' '.join(nodes)} }}", **named)
-    CompiledModel(model, tmp_path, "cpu").check([normal(*shape) for shape in shapes])
+    return f"g ({inputs}) => ({outputs}) {{ {' '.join(nodes)} }}", named, shapes
+
+
+@pytest.mark.parametrize("seed", [0, *SLOW_SEEDS])
+def test_random_convolutions(seed, tmp_path):
+    text, weights, shapes = random_model(seed)
+    compiled = CompiledModel(with_weights(text, **weights), tmp_path, "cpu")
+    compiled.check([normal(*shape) for shape in shapes])
+
+
+@pytest.mark.parametrize("arch", ["x86-64-v3", "x86-64-v4+avx512vnni+amx-int8"])
+@pytest.mark.parametrize("seed", [0, *SLOW_SEEDS])
+def test_random_quantised_convolutions(seed, arch, tmp_path):
+    text, floats, shapes = random_model(seed)
+    text = re.sub(
+        r"r(\d+) = Relu\(x\d+\)",
+        r"""q\1 = QuantizeLinear(x\1, scale, zero)  r\1 = DequantizeLinear(q\1, scale, zero)
+        w\1 = DequantizeLinear<axis = 0>(w\1_codes, w\1_scales, w\1_zeros)""",
+        text,
+    )
+    random = np.random.default_rng(seed)
+    weights = {"scale": np.float32(1 / 32), "zero": np.int8(-20)}
+    for name, w in floats.items():
+        weights[f"{name}_codes"] = np.clip(w * 35 + 128, 0, 255).astype(np.uint8)
+        weights[f"{name}_scales"] = random.uniform(0.5, 2, len(w)).astype(np.float32)
+        weights[f"{name}_zeros"] = random.integers(120, 136, len(w), np.uint8)
+    compiled = compiler_for(arch, tmp_path)(with_weights(text, **weights))
+    compiled.check([normal(*shape) for shape in shapes])
