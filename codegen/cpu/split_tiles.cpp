@@ -70,7 +70,21 @@ class Tile {
     // Each element of a result is written once.
     if (buffer->scope == Scope::kGlobal && !read_.contains(buffer)) return true;
     const Index row = address - *column;
-    return !mentions_any(row, {*column}) && is_multiple(row, width_);
+    if (mentions_any(row, {*column})) return false;
+    return is_multiple(row, width_) || (!read_.contains(buffer) && are_rows_apart(buffer, row));
+  }
+
+  /// Of a buffer with one store, whose address moves with at most one loop over rows.
+  bool are_rows_apart(const Buffer* buffer, Index row) const {
+    Indices moving;
+    int stores = 0;
+    for_each_stmt(block_, [&](const Stmt& statement) {
+      stores += statement.buffer == buffer ? 1 : 0;
+      const bool binds = statement.kind == StmtKind::kLoop || statement.kind == StmtKind::kLet;
+      if (binds && mentions(row, statement.index)) moving.push_back(statement.index);
+    });
+    if (stores != 1 || moving.size() > 1) return false;
+    return moving.empty() || stride_of(row, moving[0]).value_or(0).lower_bound() >= width_;
   }
 
   bool is_by_columns(const Block& block, std::optional<Index> column = {}) const {
@@ -101,8 +115,6 @@ class Tile {
 
   /// Inside a vector loop, `lane` takes the place of `column` in the registers' addresses.
   Block narrowed(Block block, Index column, Index lane) const {
-    // They are paced for one pass over the panel.
-    std::erase_if(block, is_prefetch);
     const auto address = [&](Index wide) {
       return floordiv(wide - column, width_) * strip_width_ + lane;
     };

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.harness import ROOT, CompiledModel, one_arch, run
+from tests.harness import ROOT, CompiledModel, one_arch, run, tool
 
 # In double, each of these is a call into libm.
 FUNCTIONS = ["Exp", "Log", "Sin", "Cos", "Tan", "Sinh", "Cosh", "Tanh", "Atan", "Asinh", "Erf"]
@@ -32,6 +32,12 @@ def test_no_symbol_is_newer(target, tmp_path):
     assert model.run(np.float64([1, 2, 3]))[0].shape == (3,)
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the old C library is x86-64's")
+@pytest.mark.parametrize("program", ["tecc-compile", "tecc-run"])
+def test_the_programs_need_nothing_after_2_28(program):
+    assert newest_glibc(tool(program)) <= (2, 28)
+
+
 @pytest.mark.full
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the old C library is x86-64's")
 def test_a_c_program_runs_it_with_that_glibc(target, tmp_path):
@@ -46,6 +52,7 @@ def test_a_c_program_runs_it_with_that_glibc(target, tmp_path):
     root = Path(os.environ["TECC_OLD_GLIBC"])
     program, libraries = tmp_path / "deploy", root / "lib64"
     flags = ["-nostdinc", "-isystem", run("cc", "-print-file-name=include").stdout.strip()]
+    flags += ["-no-pie"]  # that loader leaves `stderr` null in a position-independent program
     flags += ["-isystem", root / "usr/include", f"--sysroot={root}", "-B", root / "usr/lib64"]
     run(
         "cc", *flags, "-I", ROOT / "runtime", ROOT / "models/deploy.c", "-lm", "-ldl", "-o", program

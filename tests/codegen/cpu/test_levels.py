@@ -1,11 +1,12 @@
 """One library for several levels of x86-64."""
 
 import platform
+import re
 
 import numpy as np
 import pytest
 
-from tests.codegen.cpu.small_models import architectures, normal, with_weights
+from tests.codegen.cpu.small_models import architectures, implementations, normal, with_weights
 from tests.codegen.cpu.test_portability import IMAGE, model  # noqa: F401
 from tests.harness import CompiledModel, Refused, run, tool
 
@@ -52,6 +53,17 @@ def test_integer_weights_are_shared_too(extensions, tmp_path, monkeypatch):
         monkeypatch.setenv(CAP, level)
         np.testing.assert_array_equal(compiled.run(x)[0], x.astype(np.int32) @ w)
     assert weight_bytes(compiled) < 1.1 * weight_bytes(compile_for(graph, tmp_path / "top", [top]))
+
+
+def test_lower_levels_keep_their_tiles_in_registers(tmp_path):
+    text = """g (float[1, 64, 28, 28] x) => (float[1, 128, 28, 28] y) {
+        a = Conv<pads = [1, 1, 1, 1]>(x, wide)  y = Conv(a, point) }"""
+    graph = with_weights(text, wide=normal(64, 64, 3, 3), point=normal(128, 64, 1, 1))
+    flags = ["--arch", "x86-64-v3,x86-64-v4", "--emit-source", tmp_path / "source"]
+    compiled = CompiledModel(graph, tmp_path, "cpu", *flags)
+    assert implementations(compiled) >= {"cpu.winograd", "cpu.conv_gemm"}
+    source = "".join(path.read_text() for path in tmp_path.glob("source/*v3*kernels*.c"))
+    assert max(map(int, re.findall(r"vf32 c(?:_\d+)?\[(\d+)\]", source))) <= 13
 
 
 RELU = "g (float[n] x) => (float[n] y) { y = Relu(x) }"
