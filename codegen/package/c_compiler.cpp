@@ -33,7 +33,8 @@ CCompiler::CCompiler(const std::string& program, fs::path folder)
     : program_(program.find('/') == std::string::npos ? program : fs::absolute(program).string()),
       folder_(std::move(folder)) {
   if (access(find_on_path(program_).c_str(), X_OK) != 0) {
-    refuse("there is no C compiler '", program, "': install gcc or clang, or name one with --cc");
+    refuse("there is no C compiler '", program,
+           "': install gcc or clang, or pip's tecc[cc], or name one with --cc");
   }
 }
 

@@ -2,6 +2,7 @@
 
 import platform
 import re
+import shutil
 import sys
 
 import pytest
@@ -63,3 +64,13 @@ def test_from_a_wheel(git_url, tmp_path):
         (nvrtc,) = tmp_path.glob("venv/**/libnvrtc.so.13")
         nvrtc.write_bytes(b"")
         assert str(tmp_path) in as_user(*compile_it, cwd=tmp_path, status=1).stderr
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the extra is for x86-64")
+def test_an_extra_brings_the_c_compiler(git_url, tmp_path):
+    programs = install(f"tecc[cc] @ git+{git_url}", tmp_path)
+    tools = tmp_path / "tools"
+    tools.mkdir()
+    for name in ("mktemp", "rm", "tr"):
+        (tools / name).symlink_to(shutil.which(name))
+    as_user("env", f"PATH={tools}", programs / "python", "-c", SCRIPT, "cpu", cwd=tmp_path)

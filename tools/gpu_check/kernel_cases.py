@@ -113,7 +113,15 @@ def _sweeps() -> Iterator[Case]:
 
 def _irregular() -> Iterator[Case]:
     graph = "g (float[5, 300] x) => (float[5, 7] y, int64[5, 7] at) { y, at = TopK(x, k) }"
-    yield Case("sort", "cuda.rank_sort", graph, {"k": np.array([7])})
+    yield Case("top k", "cuda.radix_select", graph, {"k": np.array([7])})
+    yield Case("sort", "cuda.rank_sort", "g (float[300] x) => (float[N] y) { y = Unique(x) }")
+    graph = "g (float[5, 120, 2] x) => (float[5, 120, 2] y) { y = DFT(x, , axis) }"
+    yield Case("Fourier transform", "cuda.fft", graph, {"axis": np.array(1)})
+    for name, units in (("small LSTM", 40), ("large LSTM", 200)):
+        graph = f"""g (float[7, 3, 24] x) => (float[7, 1, 3, {units}] y) {{
+            y = LSTM<hidden_size = {units}>(x, w, r) }}"""
+        weights = {"w": (1, 4 * units, 24), "r": (1, 4 * units, units)}
+        yield Case(name, "cuda.recurrent", graph, weights)
     graph = "g (float[5, 300] x) => (float[5, 300] y) { y = CumSum(x, axis) }"
     yield Case("running sum", "cuda.cumulative", graph, {"axis": np.array(1)})
     graph = """g (float[9, 4] x, float[3, 4] z) => (float[9, 4] y) {

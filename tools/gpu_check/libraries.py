@@ -39,7 +39,7 @@ class ResidentCall:
 
     def __init__(self, library: Path, inputs: Arrays, like_outputs: Arrays) -> None:
         self._library = Library(library, None)
-        self._inputs = [DeviceArray(np.ascontiguousarray(array)) for array in inputs]
+        self._inputs = [DeviceArray(np.asarray(array, order="C")) for array in inputs]
         self._outputs = [DeviceArray(np.zeros(array.shape, array.dtype)) for array in like_outputs]
         self._borrowed: list[object] = []  # which own the tensors' shapes
         self._arguments = self._describe(self._inputs), self._describe(self._outputs)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -21,8 +22,12 @@ def program(name: str) -> Path:
 
 
 def compiler_environment() -> dict[str, str]:
-    """Names the toolkit of NVIDIA's wheels, if they are installed and the user named no other."""
+    """Names the C compiler and the toolkit of the wheel's extras, unless the user has others."""
     environment = dict(os.environ)
+    zig = importlib.util.find_spec("ziglang")
+    if zig and zig.origin and not environment.get("CC") and not shutil.which("cc"):
+        environment["CC"] = str(_PACKAGE / "_zig_cc.sh")
+        environment["TECC_ZIG"] = str(Path(zig.origin).with_name("zig"))
     nvidia = importlib.util.find_spec("nvidia")
     for folder in (nvidia and nvidia.submodule_search_locations) or ():
         toolkit = Path(folder, "cu13")
