@@ -62,7 +62,7 @@ class Checker:
         def new_folder() -> Path:
             return Path(tempfile.mkdtemp(dir=self.scratch))
 
-        cases = all_cases(self.gpu.is_hopper)
+        cases = [case for case in all_cases(self.gpu.is_hopper) if case.least_sm <= self.gpu.sm]
         interop = partial(check_pytorch_tensors, cases[0], "fp32", self.gpu, new_folder())
         started = [self.pool.submit(self.check, "PyTorch's tensors", interop, uses_torch=True)]
         capture = partial(check_beside_a_capture, cases[0], "fp32", self.gpu, new_folder())

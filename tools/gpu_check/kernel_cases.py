@@ -19,6 +19,7 @@ class Case:
     tensors: Mapping[str, tuple[int, ...] | NDArray[Any]] = field(default_factory=dict)
     precisions: tuple[str, ...] = ("fp32",)
     flags: tuple[str, ...] = ()
+    least_sm: int = 75
     error: str = ""  # with which the run must end
     ptx: tuple[str, ...] = ()  # instructions that the library must have
     # For further runs in the same context: each gives tensors that replace those of the first.
@@ -78,18 +79,35 @@ def _convolutions() -> Iterator[Case]:
     yield Case("depthwise", "cuda.depthwise", graph, {"w": (24, 1, 3, 3)}, ("tf32", "fp16"))
 
 
-def _attention() -> Iterator[Case]:
-    graph = """g (float[2, 3, 150, 64] q, float[2, 1, 170, 64] k, float[2, 1, 170, 64] v,
-                  float[150, 170] mask) => (float[2, 3, 150, 64] y) {
+def _quantised() -> Iterator[Case]:
+    random = np.random.default_rng(0)
+    weights = random.integers(-128, 128, (200, 136), np.int8)
+    tensors = {"x": random.integers(0, 256, (77, 200), np.uint8), "zero": np.array(7, np.uint8)}
+    graph = "g (uint8[77, 200] x) => (int32[77, 136] y) { y = MatMulInteger(x, w, zero) }"
+    yield Case("integer product", "cuda.integer_gemm", graph, tensors | {"w": weights}, least_sm=80)
+    for name, rows in (("int8 weights", 77), ("int8 weights, one row", 1)):
+        graph = f"""g (float[{rows}, 200] x) => (float[{rows}, 136] y) {{
+            floats = DequantizeLinear(w, scale)  y = MatMul(x, floats) }}"""
+        codes = {"w": weights, "scale": np.full(136, 2**-10, np.float32)}
+        yield Case(name, "cuda.quantized_gemm", graph, codes, ("fp32", "fp16"), least_sm=80)
+
+
+def _attention_of(name: str, batch: int) -> Case:
+    queries, keys = f"float[{batch}, 3, 150, 64]", f"float[{batch}, 1, 170, 64]"
+    graph = f"""g ({queries} q, {keys} k, {keys} v, float[150, 170] mask) => ({queries} y) {{
         kt = Transpose<perm = [0, 1, 3, 2]>(k)
         dots = MatMul(q, kt)
         scaled = Mul(dots, scale)
         scores = Add(scaled, mask)
         weights = Softmax(scores)
-        y = MatMul(weights, v) }"""
+        y = MatMul(weights, v) }}"""
     mask = np.triu(np.full((150, 170), -np.inf, np.float32), 21)
     tensors = {"mask": mask, "scale": np.array(0.125, np.float32)}
-    yield Case("causal attention", "cuda.attention", graph, tensors, EVERY_PRECISION)
+    return Case(name, "cuda.attention", graph, tensors, EVERY_PRECISION)
+
+
+def _attention() -> Iterator[Case]:
+    yield _attention_of("causal attention", 2)
 
 
 def _sweeps() -> Iterator[Case]:
@@ -159,8 +177,9 @@ def _on_hopper(cases: list[Case]) -> Iterator[Case]:
         y = Conv<pads = [1, 1, 1, 1]>(active, w2) }"""
     weights = {"w1": (128, 64, 3, 3), "w2": (136, 128, 3, 3)}
     wide = Case("wide convolution", "cuda.conv_gemm", graph, weights)
-    with_wgmma = ("large tiles", "causal attention", "changing sizes", wide.name)
-    for case in [*cases, wide]:
+    many_heads = _attention_of("attention of many heads", 24)
+    with_wgmma = ("large tiles", "changing sizes", wide.name, many_heads.name)
+    for case in [*cases, wide, many_heads]:
         if "--arch" in case.flags:
             continue
         is_large = case.name in with_wgmma
@@ -174,6 +193,6 @@ def _on_hopper(cases: list[Case]) -> Iterator[Case]:
 
 
 def all_cases(is_hopper: bool = False) -> list[Case]:
-    families = _products, _library_products, _convolutions, _attention, _sweeps, _irregular, _graphs
-    cases = [case for family in families for case in family()]
+    cases = [*_products(), *_library_products(), *_convolutions(), *_quantised(), *_attention()]
+    cases += [*_sweeps(), *_irregular(), *_graphs()]
     return [*cases, *_on_hopper(cases)] if is_hopper else cases
