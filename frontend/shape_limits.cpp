@@ -21,18 +21,11 @@ void check_shape_operand(Value sizes) {
 
 void check_shape(const Shape& shape) {
   check_rank(shape.size());
-  Indices pending = shape;
   int atoms = 0;
-  while (!pending.empty()) {
-    const Index formula = pending.back();
-    pending.pop_back();
-    for (const Term& term : formula.polynomial().terms) {
-      for (const Atom* atom : term.factors) {
-        if (++atoms > kMostAtoms) refuse("the formula of a size is too complex");
-        if (atom->is_leaf()) continue;
-        pending.insert(pending.end(), atom->operands.begin(), atom->operands.end());
-      }
-    }
+  for (const Index size : shape) {
+    for_each_atom(size, [&](const Atom*) {
+      if (++atoms > kMostAtoms) refuse("the formula of a size is too complex");
+    });
   }
 }
 

@@ -7,6 +7,7 @@ from tests.harness import HAS_CUDA, CompiledModel
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the slow tests")
+    parser.addoption("--graphs", type=int, default=25, help="how many short random graphs to run")
 
 
 def pytest_runtest_setup(item):

@@ -126,22 +126,27 @@ void ExprWriter::define(Index leaf, const Indices& uses) {
           !std::ranges::all_of(index_of(part).polynomial().leaves, is_defined)) {
         return;
       }
-      const std::string name = new_name(cat(leaf.name(), "_", atom_function_name(part->kind)));
-      code_.line("const ", index_type(index_of(part)), " ", name, " = ", atom(part), ";");
-      defined_[part] = name;
+      define_as(cat(leaf.name(), "_", atom_function_name(part->kind)), part);
     });
   }
 }
 
-std::vector<std::string> ExprWriter::defined_names(const Indices& uses) const {
+std::string ExprWriter::define_as(const std::string& wanted_name, const Atom* atom) {
+  const std::string text = operation(atom);
+  const std::string name = new_name(wanted_name);
+  code_.line("const ", index_type(index_of(atom)), " ", name, " = ", text, ";");
+  return defined_[atom] = name;
+}
+
+std::vector<std::string> ExprWriter::defined_names(const Indices& uses) {
   std::vector<std::string> names;
   std::set<const Atom*> seen;
   const std::function<void(Index)> search = [&](Index use) {
     for (const Term& term : use.polynomial().terms) {
       for (const Atom* part : term.factors) {
         if (!seen.insert(part).second) continue;
-        if (defined_.contains(part)) {
-          names.push_back(defined_.at(part));
+        if (defined_.contains(part) || part->kind == AtomKind::kSymbol) {
+          names.push_back(atom(part));
         } else if (!part->is_leaf()) {
           std::ranges::for_each(part->operands, search);
         }
@@ -155,6 +160,10 @@ std::vector<std::string> ExprWriter::defined_names(const Indices& uses) const {
 std::string ExprWriter::atom(const Atom* atom) {
   if (const auto found = defined_.find(atom); found != defined_.end()) return found->second;
   if (atom->is_leaf()) return name_of(index_of(atom));
+  return atom->is_long() ? define_as("size", atom) : operation(atom);
+}
+
+std::string ExprWriter::operation(const Atom* atom) {
   std::string function = atom_function_name(atom->kind);
   if (atom->kind == AtomKind::kFloorDiv && always_at_most(0, atom->operands[0])) function = "div";
   if (atom->kind == AtomKind::kMod && always_at_most(0, atom->operands[0])) function = "rem";

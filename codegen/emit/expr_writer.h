@@ -22,6 +22,7 @@ class ExprWriter {
   ExprWriter(Code& code, FaultTable& faults, bool narrow_indices = false);
   virtual ~ExprWriter() = default;
 
+  /// The text of an index. Its long atoms are defined first.
   std::string index(Index value);
   /// The text of a value. Statements that it needs are written first.
   std::string expr(Expr value);
@@ -37,8 +38,8 @@ class ExprWriter {
   void scope(const std::function<void()>& body);
   /// Marks `leaf` as defined, and names the divisions in `uses` that now have a value.
   void define(Index leaf, const Indices& uses);
-  /// The names of the atoms in `uses` that are defined here, each once.
-  std::vector<std::string> defined_names(const Indices& uses) const;
+  /// The names of the symbols in `uses` and of its atoms that are defined here, each once.
+  std::vector<std::string> defined_names(const Indices& uses);
   /// The head of a `for` over all values of `variable`.
   std::string loop_header(Index variable, const std::string& first, const std::string& end);
   /// A scalar in memory, or a register as a whole.
@@ -61,6 +62,8 @@ class ExprWriter {
   bool is_narrow(Index value) const;
   std::string sum(Index value, bool narrow);
   std::string atom(const Atom* atom);
+  std::string operation(const Atom* atom);
+  std::string define_as(const std::string& wanted_name, const Atom* atom);
   std::string operand(Expr value);
   std::string shared(Expr value);
   std::string node(Expr value);

@@ -202,19 +202,23 @@ class RunWriter : public HostWriter {
     write_try("tecc_workspace", {cat(workspace_count_++), highest(tops), "0", "&" + base});
   }
 
-  Texts launcher_symbols(const Launch& launch) {
-    const Indices symbols =
+  Indices launcher_sizes(const Launch& launch) const {
+    Indices sizes =
         symbols_of_launcher(program_.kernels[launch.kernel], device_code_.calls[launch.kernel]);
-    Texts names;
-    for (const Index symbol : symbols) names.push_back(name_of(launch.symbols.at(symbol)));
-    return names;
+    for (Index& size : sizes) size = launch.symbols.at(size);
+    return sizes;
   }
 
   void write_launch(Code& code, const Launch& launch) {
     const std::string& kernel = program_.kernels[launch.kernel].name;
     Texts arguments{cat(launch_count_++)};
-    for (const Buffer* buffer : launch.buffers) arguments.push_back(name_of(buffer));
-    for (const std::string& symbol : launcher_symbols(launch)) arguments.push_back(symbol);
+    for (const Buffer* buffer : launch.buffers) {
+      arguments.push_back(name_of(buffer));
+      if (!launch.offsets.contains(buffer)) continue;
+      const Index skipped = launch.offsets.at(buffer) * byte_size(buffer->type);
+      arguments.back() = cat("(char*)", arguments.back(), " + (", index(skipped), ")");
+    }
+    for (const Index size : launcher_sizes(launch)) arguments.push_back(index(size));
     Texts nodes;
     for (const std::string& node : launch.nodes) nodes.push_back(c_string(node));
     code.comment(cat(kernel, nodes.empty() ? "" : ": ", join(nodes)));
@@ -237,7 +241,12 @@ class RunWriter : public HostWriter {
         used[name_of(buffer)] = "char*";
       }
     }
-    for (const std::string& symbol : launcher_symbols(launch)) used[symbol] = "int64_t";
+    Indices sizes = launcher_sizes(launch);
+    for (const Buffer* buffer : launch.buffers) {
+      if (launch.offsets.contains(buffer)) sizes.push_back(launch.offsets.at(buffer));
+    }
+    for (const Index size : sizes) index(size);  // which defines its long atoms here
+    for (const std::string& name : defined_names(sizes)) used[name] = "int64_t";
     return used;
   }
 
@@ -358,17 +367,21 @@ class RunWriter : public HostWriter {
     write_size_assignments(node, declared, actual);
   }
 
+  void write_scope(const std::string& head, const std::function<void()>& body) {
+    code().block(head, [&] { scope(body); });
+  }
+
   void write_if(const Step& step) {
     const Node& node = *step.node;
     declare_symbols(node);
     Values results;
     for (const ValueInfo& result : node.results) declare_variable(results.emplace_back(result));
     for (size_t side = 0; side < 2; ++side) {
-      code().block(side == 0 ? cat("if (", expr(node.attribute<Expr>("condition")), ")") : "else",
-                   [&] {
-                     write_steps(step.regions[side]);
-                     write_assignments(node, results, node.regions[side].results);
-                   });
+      write_scope(side == 0 ? cat("if (", expr(node.attribute<Expr>("condition")), ")") : "else",
+                  [&] {
+                    write_steps(step.regions[side]);
+                    write_assignments(node, results, node.regions[side].results);
+                  });
     }
   }
 
@@ -404,7 +417,7 @@ class RunWriter : public HostWriter {
     }
     write_assignments(node, carried, node.operands);
     const std::string counter = name_of(node.attribute<Index>("counter"));
-    code().block(
+    write_scope(
         cat("for (; ", counter, " < ", index(node.attribute<Index>("limit")), "; ++", counter, ")"),
         [&] {
           if (node.integer("conditional") != 0) {

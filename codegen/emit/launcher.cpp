@@ -66,12 +66,12 @@ void write_launcher(Code& code, const Kernel& kernel, const KernelCall& call, De
 
   Texts arguments{"call", "launch", kernel.name, "arguments"};
   if (device == Device::kCuda) arguments = {"call", "launch", "arguments", cat(values.size())};
-  for (const Index size : call.geometry) arguments.push_back(writer.index(size));
   const std::optional<LibraryCall> library_call = library_call_of(kernel.body);
   if (library_call) arguments.insert(arguments.begin() + 2, "&library_call");
   const std::string service = library_call ? library_call->library : to_string(device);
   const auto write_launch = [&](const std::string& before, const std::string& after) {
     code.list("const tecc_argument arguments[] = {", values, "};");
+    for (const Index size : call.geometry) arguments.push_back(writer.index(size));
     code.list(cat(before, "tecc_launch_", service, "("), arguments, after);
   };
   write_helper(code, "launch_" + kernel.name, parameters, [&] {

@@ -56,7 +56,7 @@ Indices integers_of(Builder& builder, Value x, const std::string& name, int64_t 
   // Part by part, so that what is known stays known beside what depends on data.
   Indices indices;
   for (const Value part : x.producer()->operands) {
-    indices = concatenated(std::move(indices), as_indices(builder, part, name, least));
+    indices = concatenated(std::move(indices), integers_of(builder, part, name, least));
   }
   return indices;
 }

@@ -2,6 +2,7 @@
 #include "ir/algebra/algebra.h"
 
 #include <algorithm>
+#include <set>
 
 #include "tecc/error.h"
 
@@ -20,6 +21,83 @@ std::string print_term(const Term& term,
   if (magnitude != "1" || factors.empty()) factors.push_back(magnitude);
   return join(factors, " * ");
 }
+
+void visit_atoms(Index index, std::set<const Atom*>& long_ones,
+                 const std::function<void(const Atom*)>& visit) {
+  for (const Term& term : index.polynomial().terms) {
+    for (const Atom* factor : term.factors) {
+      if (factor->is_long() && !long_ones.insert(factor).second) continue;
+      if (!factor->is_leaf()) {
+        for (const Index operand : factor->operands) visit_atoms(operand, long_ones, visit);
+      }
+      visit(factor);
+    }
+  }
+}
+
+class IndexSubstituter {
+ public:
+  explicit IndexSubstituter(const Substitution& substitution) : substitution_(substitution) {}
+
+  Index replace(Index index) {
+    const auto is_key = [&](const Atom* leaf) { return substitution_.contains(index_of(leaf)); };
+    if (std::ranges::none_of(index.polynomial().leaves, is_key)) return index;
+    return map_atoms(index, [&](const Atom* atom) { return replace(atom); });
+  }
+
+ private:
+  Index replace(const Atom* atom) {
+    if (atom->is_leaf() || atom->is_long()) {
+      const auto found = substitution_.find(index_of(atom));
+      if (found != substitution_.end()) return found->second;
+      if (atom->is_leaf()) return index_of(atom);
+      if (const auto known = long_ones_.find(atom); known != long_ones_.end()) return known->second;
+    }
+    const Indices operands{replace(atom->operands[0]), replace(atom->operands[1])};
+    const Index result =
+        operands == atom->operands ? index_of(atom) : tecc::apply(atom->kind, operands);
+    if (atom->is_long()) long_ones_[atom] = result;
+    return result;
+  }
+
+  const Substitution& substitution_;
+  std::map<const Atom*, Index> long_ones_;
+};
+
+class IndexPrinter {
+ public:
+  IndexPrinter(Index whole, const LeafNamer& name) : name_(name) { count_uses(whole); }
+
+  std::string print(Index index) {
+    return print_sum(index, [&](const Atom* atom) { return print(atom); });
+  }
+
+ private:
+  void count_uses(Index index) {
+    for (const Term& term : index.polynomial().terms) {
+      for (const Atom* factor : term.factors) {
+        if (!factor->is_long() || ++uses_[factor] > 1) continue;
+        for (const Index operand : factor->operands) count_uses(operand);
+      }
+    }
+  }
+
+  std::string print(const Atom* atom) {
+    if (atom->is_leaf()) return name_(atom);
+    std::string text;
+    if (atom->is_long() && uses_[atom] > 1) {
+      const auto [label, is_new] = labels_.emplace(atom, labels_.size());
+      if (!is_new) return cat("@", label->second);
+      text = cat("@", label->second, "=");
+    }
+    text += cat(atom_function_name(atom->kind), "(", print(atom->operands[0]), ", ");
+    return cat(text, print(atom->operands[1]), ")");
+  }
+
+  const LeafNamer& name_;
+  std::map<const Atom*, int> uses_;
+  std::map<const Atom*, size_t> labels_;
+};
 
 }  // namespace
 
@@ -46,27 +124,12 @@ Index map_atoms(Index index, const std::function<Index(const Atom*)>& replacemen
 }
 
 void for_each_atom(Index index, const std::function<void(const Atom*)>& visit) {
-  for (const Term& term : index.polynomial().terms) {
-    for (const Atom* factor : term.factors) {
-      if (!factor->is_leaf()) {
-        for (const Index operand : factor->operands) for_each_atom(operand, visit);
-      }
-      visit(factor);
-    }
-  }
+  std::set<const Atom*> long_ones;
+  visit_atoms(index, long_ones, visit);
 }
 
 Index substitute(Index index, const Substitution& substitution) {
-  const auto is_replaced = [&](const Atom* leaf) { return substitution.contains(index_of(leaf)); };
-  if (std::ranges::none_of(index.polynomial().leaves, is_replaced)) return index;
-  return map_atoms(index, [&](const Atom* atom) {
-    if (atom->is_leaf()) {
-      const auto found = substitution.find(index_of(atom));
-      return found == substitution.end() ? index_of(atom) : found->second;
-    }
-    const Indices operands = substitute(atom->operands, substitution);
-    return operands == atom->operands ? index_of(atom) : apply(atom->kind, operands);
-  });
+  return IndexSubstituter(substitution).replace(index);
 }
 
 Indices substitute(const Indices& indices, const Substitution& substitution) {
@@ -185,11 +248,7 @@ std::string print_sum(Index index, const std::function<std::string(const Atom*)>
 }
 
 std::string print_index(Index index, const LeafNamer& name) {
-  return print_sum(index, [&](const Atom* atom) {
-    if (atom->is_leaf()) return name(atom);
-    return cat(atom_function_name(atom->kind), "(", print_index(atom->operands[0], name), ", ",
-               print_index(atom->operands[1], name), ")");
-  });
+  return IndexPrinter(index, name).print(index);
 }
 
 std::string to_string(Index index) {

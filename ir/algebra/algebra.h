@@ -22,8 +22,13 @@ struct Atom {
   std::string name;
   Indices operands;  // a variable's only operand is its extent
   Interval range;
+  int64_t length = 1;  // in atoms when written out, but counted only as far as kLong
+
+  /// Written out, a formula can double with each level. So a long one gets a name.
+  static constexpr int64_t kLong = 24;
 
   bool is_leaf() const { return kind == AtomKind::kSymbol || kind == AtomKind::kVariable; }
+  bool is_long() const { return length >= kLong; }
 };
 
 struct Term {
@@ -64,9 +69,10 @@ bool is_symbol(Index index);
 Index apply(AtomKind kind, const Indices& operands);
 /// Replaces each top-level atom by what `replacement` gives for it.
 Index map_atoms(Index index, const std::function<Index(const Atom*)>& replacement);
-/// Visits all atoms, operands first. The extents of variables are not visited.
+/// Visits all atoms, operands first, and long ones only once. The extents of variables are not
+/// visited.
 void for_each_atom(Index index, const std::function<void(const Atom*)>& visit);
-/// Replaces symbols and variables, all at once.
+/// Replaces symbols and variables, all at once. A long atom may be a key too, if its leaves are.
 Index substitute(Index index, const Substitution& substitution);
 Indices substitute(const Indices& indices, const Substitution& substitution);
 
@@ -106,6 +112,7 @@ Indices delinearize(Index address, const Shape& shape);
 Indices make_variables(const Shape& shape, const std::string& prefix = "i");
 
 using LeafNamer = std::function<std::string(const Atom*)>;
+/// A long atom with several uses is labelled at the first: `min(@0=max(...), @0 * 2)`.
 std::string print_index(Index index, const LeafNamer& name);
 /// Prints a sum of terms with `print_atom` for each factor.
 std::string print_sum(Index index, const std::function<std::string(const Atom*)>& print_atom);

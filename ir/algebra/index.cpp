@@ -44,7 +44,15 @@ Tables& tables() {
 
 const Atom* new_atom(AtomKind kind, std::string name, Indices operands, Interval range) {
   const auto id = static_cast<int64_t>(tables().atoms.size());
-  return &tables().atoms.emplace_back(kind, id, std::move(name), std::move(operands), range);
+  Atom& atom = tables().atoms.emplace_back(kind, id, std::move(name), std::move(operands), range);
+  if (atom.is_leaf()) return &atom;
+  for (const Index operand : atom.operands) {
+    for (const Term& term : operand.polynomial().terms) {
+      for (const Atom* factor : term.factors) atom.length += factor->length;
+    }
+  }
+  atom.length = std::min(atom.length, Atom::kLong);
+  return &atom;
 }
 
 std::vector<const Atom*> leaves_of(const std::vector<Term>& terms) {

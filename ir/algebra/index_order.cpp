@@ -1,5 +1,6 @@
 // Proofs of inequalities, and the operations that rest on them: min, max and broadcast.
 #include <algorithm>
+#include <numeric>
 
 #include "ir/algebra/algebra.h"
 #include "tecc/error.h"
@@ -101,7 +102,19 @@ bool is_broadcast_from(Index size, Index part) {
 }
 
 bool is_never_one(Index size) {
-  return size.lower_bound() > 1 || size.upper_bound() < 1;
+  if (size.lower_bound() > 1 || size.upper_bound() < 1) return true;
+  if (has_huge_coefficient(size)) return false;
+  // It may step over 1, as a doubled size does.
+  int64_t step = 0;
+  int64_t start = 0;
+  for (const Term& term : size.polynomial().terms) {
+    if (term.factors.empty()) {
+      start = term.coefficient;
+    } else {
+      step = std::gcd(step, term.coefficient);
+    }
+  }
+  return step > 1 && (start - 1) % step != 0;
 }
 
 }  // namespace

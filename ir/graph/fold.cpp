@@ -4,6 +4,7 @@
 
 #include "ir/eval/evaluator.h"
 #include "ir/eval/weights.h"
+#include "ir/graph/tensor_ops.h"
 
 namespace tecc {
 namespace {
@@ -14,6 +15,11 @@ constexpr int64_t kMostSymbolicElements = 64;
 constexpr int64_t kMostSymbolicCost = 512;
 // A larger view of a constant stays a view, so that the data is stored once.
 constexpr int64_t kMostViewElements = 4096;
+// Each view that does not compose with the one before adds divisions to every address.
+constexpr int kMostStackedViews = 4;
+// A C compiler's time grows faster than a kernel's length, and a launch has few parameters.
+constexpr size_t kMostConcatParts = 32;
+constexpr int64_t kPartsInGroup = 16;
 // Each read of a lazy node expands all those behind it.
 constexpr int64_t kMostLazyNodes = 32;
 // Folding may grow constants this much.
@@ -163,14 +169,20 @@ std::optional<Values> fold_symbolic(Builder& builder, const Node& node) {
   return Values{builder.symbolic(type, elements)};
 }
 
+int stacked_views(Value value) {
+  return is_produced_by(value, "view") ? 1 + stacked_views(value.producer()->operands[0]) : 0;
+}
+
 std::optional<Values> fold_view(Builder& builder, const Node& node) {
   const Value source = node.operands[0];
   if (view_of(node) == View::dense(source.shape())) return Values{source};
   if (!is_produced_by(source, "view")) return std::nullopt;
   const Node& inner = *source.producer();
   const auto composed = compose(view_of(node), view_of(inner));
-  if (!composed) return std::nullopt;
-  return Values{builder.view(inner.operands[0], *composed)};
+  if (composed) return Values{builder.view(inner.operands[0], *composed)};
+  if (stacked_views(source) < kMostStackedViews || is_weight(source)) return std::nullopt;
+  // Fusion may store a copy, which it cannot do with a view.
+  return Values{builder.view(copy(builder, source), view_of(node))};
 }
 
 std::optional<Values> fold_map(const Node& node) {
@@ -181,11 +193,25 @@ std::optional<Values> fold_map(const Node& node) {
   return Values{operand};
 }
 
+/// Concats that begin alike, as in a DenseNet, then share their first groups.
+Values joined_in_groups(Builder& builder, const Values& parts, const Attributes& attributes) {
+  Values groups;
+  for (auto first = parts.begin(); first != parts.end();) {
+    const auto end = first + std::min(kPartsInGroup, parts.end() - first);
+    groups.push_back(builder.add("concat", {first, end}, attributes)[0]);
+    first = end;
+  }
+  return groups;
+}
+
 std::optional<Values> fold_concat(Builder& builder, const Node& node) {
   Values parts = node.operands;
   const auto axis = static_cast<int>(node.integer("axis"));
   std::erase_if(parts, [&](Value part) { return part.dim(axis) == 0; });
   if (parts.size() == 1) return parts;
+  if (parts.size() > kMostConcatParts && !std::ranges::all_of(parts, is_weight)) {
+    parts = joined_in_groups(builder, parts, node.attributes);
+  }
   if (parts.empty() || parts.size() == node.operands.size()) return std::nullopt;
   return builder.add("concat", parts, node.attributes);
 }

@@ -202,6 +202,12 @@ Value convert(Builder& builder, Value x, DType dtype) {
   return map(builder, dtype, {x}, [&](const Exprs& elements) { return cast(dtype, elements[0]); });
 }
 
+Value copy(Builder& builder, Value x) {
+  const Attributes identity{{"dtype", to_string(x.dtype())},
+                            {"body", operand_expr(0, compute_type(x.dtype()))}};
+  return builder.append("map", {x}, identity)[0];
+}
+
 Value compute(Builder& builder, const TensorType& type,
               const std::function<Expr(const Indices&, const Reader&)>& body) {
   Values operands;

@@ -32,5 +32,7 @@ using Reader = std::function<Expr(Value, const Indices&)>;
 /// A tensor whose element at any indices is what `body` gives. Its reads must stay in range.
 Value compute(Builder& builder, const TensorType& type,
               const std::function<Expr(const Indices&, const Reader&)>& body);
+/// A node that changes nothing, and that is not folded away.
+Value copy(Builder& builder, Value x);
 
 }  // namespace tecc

@@ -37,9 +37,12 @@ Block substitute_block(const Block& block, Substitution substitution, BufferMap 
       substitution[old.index] =
           Index::variable(old.index.name(), substitute(old.index.extent(), substitution));
     }
-    if (old.kind == StmtKind::kAllocate && old.buffer->scope == Scope::kRegister) {
-      buffers[old.buffer] =
-          make_buffer(old.buffer->name, old.buffer->type, Scope::kRegister, old.buffer->size);
+    if (old.kind == StmtKind::kAllocate) {
+      const Buffer& buffer = *old.buffer;
+      const Index size = substitute(buffer.size, substitution);
+      if (buffer.scope == Scope::kRegister || size != buffer.size) {
+        buffers[old.buffer] = make_buffer(buffer.name, buffer.type, buffer.scope, size);
+      }
     }
     if (buffers.contains(old.buffer)) copy.buffer = buffers[old.buffer];
     copy.index = substitute(old.index, substitution);

@@ -32,14 +32,18 @@ struct Kernel {
   Expr condition = boolean(true);  // on symbols: the host launches it only where this holds
 };
 
+/// In elements.
+using BufferOffsets = std::map<const Buffer*, Index>;
+
 struct Launch {
-  size_t kernel;  // launches that differ only in their buffers and symbols share one
+  size_t kernel;  // launches that differ only in their buffers, offsets and symbols share one
   std::vector<const Buffer*> buffers;
   std::string implementation;
   std::vector<std::string> nodes;  // the ONNX nodes that it covers
   Index flops;                     // a multiply-add counts as two; 0 in a mere copy
   const Node* root = nullptr;
-  Substitution symbols;  // its own, for those of the kernel
+  Substitution symbols;   // its own sizes, for the symbols of the kernel
+  BufferOffsets offsets;  // where the kernel's tensors start in `buffers`, if not at 0
 };
 
 /// A launch, or a node that the host runs itself.

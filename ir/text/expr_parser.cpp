@@ -1,6 +1,7 @@
 #include "ir/text/expr_parser.h"
 
 #include <cctype>
+#include <utility>
 
 namespace tecc {
 
@@ -53,6 +54,7 @@ Index ExprParser::term(bool is_negative) {
 
 Index ExprParser::factor() {
   if (std::isdigit(static_cast<unsigned char>(in_.next())) != 0) return in_.number<int64_t>();
+  if (in_.accept('@')) return labelled_index();
   const std::string name = in_.word("a size or an index");
   if (in_.next() != '(') return leaf(name);
   Indices operands;
@@ -66,12 +68,21 @@ Index ExprParser::factor() {
   refuse("'", name, "' is no function of ", operands.size(), " indices");
 }
 
+Index ExprParser::labelled_index() {
+  const auto label = in_.number<int>();
+  if (in_.accept('=')) return index_labels_[label] = in_.nested([&] { return factor(); });
+  if (!index_labels_.contains(label)) refuse("@", label, " is not defined");
+  return index_labels_[label];
+}
+
 Index ExprParser::leaf(const std::string& name) {
   if (!in_.accept('<')) {
     if (!leaves_.contains(name)) leaves_[name] = Index::symbol(name);
     return leaves_[name];
   }
+  auto outer_labels = std::exchange(index_labels_, {});  // an extent has labels of its own
   const Index first = index();
+  index_labels_ = std::move(outer_labels);
   const Index made = in_.accept(':') ? Index::symbol(name, first.value(), in_.number<int64_t>())
                                      : Index::variable(name, first);
   in_.expect('>');

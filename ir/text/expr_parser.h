@@ -33,6 +33,7 @@ class ExprParser {
  private:
   Index term(bool is_negative);
   Index factor();
+  Index labelled_index();
   Index leaf(const std::string& name);
   Indices variables();
   Expr labelled();
@@ -45,6 +46,7 @@ class ExprParser {
   Scanner& in_;
   std::map<std::string, Index> leaves_;
   std::map<int, Expr> labels_;
+  std::map<int, Index> index_labels_;
 };
 
 }  // namespace tecc

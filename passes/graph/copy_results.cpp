@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "ir/graph/tensor_ops.h"
 #include "passes/graph/rewrite_graph.h"
 
 namespace tecc {
@@ -37,9 +38,7 @@ class Copier {
  private:
   Value copy(Value value) {
     rewriting_.builder.set_origin({}, value.name());
-    const Attributes identity{{"dtype", to_string(value.dtype())},
-                              {"body", operand_expr(0, compute_type(value.dtype()))}};
-    return rewriting_.builder.append("map", {rewriting_[value]}, identity)[0];
+    return tecc::copy(rewriting_.builder, rewriting_[value]);
   }
 
   void rebuild(const Node& node) {

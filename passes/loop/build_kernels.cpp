@@ -9,6 +9,7 @@
 #include "ir/support/names.h"
 #include "ir/text/printer.h"
 #include "passes/graph/copy_results.h"
+#include "passes/loop/hoist_arguments.h"
 #include "passes/plan/assign_layouts.h"
 #include "passes/plan/group_joining.h"
 #include "passes/plan/packed_tables.h"
@@ -331,9 +332,11 @@ class ProgramBuilder {
     GroupBuilder builder(group, fused_, storage_);
     std::vector<Block> launches = builder.build(lower_sweeps_);
     const std::set<const Block*> mains = main_launches(launches);
+    const std::vector<std::string> nodes = builder.onnx_nodes();
     for (Block& body : launches) {
       const Index flops = mains.contains(&body) ? flops_of(group) : 0;
-      const std::vector<std::string> nodes = builder.onnx_nodes();
+      const BufferOffsets offsets = hoist_offsets(body);
+      const Substitution formulas = hoist_long_sizes(body);
       const auto [text, symbols] = identify(body);
       const Expr condition = take_condition(body);
       const KernelParameters parameters = parameters_of(body);
@@ -347,10 +350,10 @@ class ProgramBuilder {
       }
       Substitution own_symbols;
       for (size_t k = 0; k < symbols.size(); ++k) {
-        own_symbols[kernel_symbols_[known->second][k]] = symbols[k];
+        own_symbols[kernel_symbols_[known->second][k]] = substitute(symbols[k], formulas);
       }
       steps.push_back({Launch{known->second, parameters.buffers, implementation_of(group), nodes,
-                              flops, &group.root(), own_symbols}});
+                              flops, &group.root(), own_symbols, offsets}});
     }
   }
 

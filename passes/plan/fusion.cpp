@@ -14,6 +14,8 @@ constexpr int64_t kCostInPrologue = 16;
 constexpr int64_t kCostWhenReadOnce = 200;
 // Inlined nodes are expanded recursively, and again for each node that is inlined after them.
 constexpr size_t kMostInlinedNodes = 48;
+// For all that is inlined into one node, which keeps the groups of a wide concat apart.
+constexpr size_t kMostInlinedInputs = 64;
 
 using Origins = std::set<std::string>;
 
@@ -228,12 +230,16 @@ class Fuser {
       const int64_t affordable = affordable_cost(node, reader);
       if (affordable < 0) return "a reader needs it in memory";
       if (expansion.cost > affordable) return "a reader would repeat too much work";
+      if (inlined_inputs_[reader.node] + expansion.inputs.size() > kMostInlinedInputs) {
+        return "the expression is large already";
+      }
       Origins together = united(inlined_origins_[reader.node], expansion.origins);
       together.insert(reader.node->origins.begin(), reader.node->origins.end());
       if (auto objection = options_.objection_to(together)) return objection;
     }
     for (const Reader& reader : readers) {
       inlined_origins_[reader.node].insert(expansion.origins.begin(), expansion.origins.end());
+      inlined_inputs_[reader.node] += expansion.inputs.size();
     }
     fused_.inlined.insert(&node);
     return std::nullopt;
@@ -246,6 +252,7 @@ class Fuser {
   std::map<const Node*, const Region*> region_of_;
   std::map<const Node*, size_t> group_numbers_;
   std::map<const Node*, Origins> inlined_origins_;
+  std::map<const Node*, size_t> inlined_inputs_;
   std::map<const Node*, std::string> not_inlined_;  // the reasons
   size_t first_open_group_ = 0;
 };

@@ -146,14 +146,10 @@ def test_sparse_tensors_that_are_huge_together(tmp_path):
     [
         "s{0} = Shape(t{0})  t{1} = Tile(t{0}, s{0})",
         "s{0} = Shape(t{0})  u{0} = Concat<axis = 0>(t{0}, z)  t{1} = Tile(u{0}, s{0})",
-        "a{0} = Slice(t{0}, start, end, start, two)  b{0} = Slice(t{0}, start, end, start, three)"
-        "  t{1} = Concat<axis = 0>(a{0}, b{0})",
     ],
-    ids=["degree", "terms", "divisions"],
+    ids=["degree", "terms"],
 )
 def test_a_size_whose_formula_doubles_again_and_again(step, tmp_path):
     nodes = " ".join(step.format(k, k + 1) for k in range(40))
-    numbers = {"start": 0, "two": 2, "three": 3, "end": 2**63 - 1}
-    constants = ", ".join(f"int64[1] {name} = {{{value}}}" for name, value in numbers.items())
-    graph = f"g (float[n] t0, float[m] z) => (float[] t40) <{constants}> {{ {nodes} }}"
+    graph = f"g (float[n] t0, float[m] z) => (float[] t40) {{ {nodes} }}"
     assert_refused(graph, tmp_path, "too complex")

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "ir/graph/tensor_ops.h"
+#include "ir/text/expr_parser.h"
 
 namespace tecc {
 namespace {
@@ -17,6 +18,33 @@ TEST(LongChains, AHigherInnerFloorStays) {
   const Index n = Index::symbol("n");
   const Index m = Index::symbol("m");
   EXPECT_EQ(substitute(max(max(n, m) - 2, 0), {{n, 0}, {m, 5}}), Index(3));
+}
+
+TEST(LongChains, HalvingAndDoublingSettle) {
+  const auto hourglass = [](Index size) { return broadcast_size(size, ceildiv(size, 2) * 2); };
+  const Index first = hourglass(Index::symbol("n"));
+  EXPECT_EQ(hourglass(first), first);
+}
+
+TEST(LongChains, AnOddSizeMayStillBeOne) {
+  const Index n = Index::symbol("n");
+  const Index m = Index::symbol("m");
+  EXPECT_EQ(substitute(broadcast_size(n * 2 + 1, m), {{n, 0}, {m, 5}}), Index(5));
+}
+
+TEST(LongChains, AFormulaThatDoublesIsWalkedAndWrittenOnce) {
+  const Index n = Index::symbol("n");
+  const auto shrunk = [](Index size) {
+    for (int step = 0; step < 40; ++step) size = ceildiv(size, 2) + floordiv(size, 3);
+    return size;
+  };
+  constexpr int64_t kStart = 1'000'000'000;
+  EXPECT_EQ(substitute(shrunk(n), {{n, kStart}}), shrunk(kStart));
+  const std::string text = to_string(shrunk(n));
+  EXPECT_LT(text.size(), 10'000);
+
+  Scanner scanner(text);
+  EXPECT_EQ(to_string(ExprParser(scanner).index()), text);
 }
 
 TEST(LongChains, AFormulaOverSymbolsStopsGrowing) {

@@ -1,3 +1,4 @@
+#include "passes/loop/hoist_arguments.h"
 #include "passes/loop/pipeline.h"
 #include "passes/loop/unroll.h"
 #include "passes/loop/vectorize.h"
@@ -23,6 +24,21 @@ TEST(Unroll, GivesEachCopyItsOwnRegistersAndLeavesSymbolicLoops) {
     unrolled j<n> { %y:f32[j] = %t[0] }
     register %t_2:f32[1]
     unrolled j_2<n> { %y[j_2 + 1] = %t_2[0] })");
+}
+
+TEST(HoistOffsets, TakesWhatAllAddressesShareInWholeVectors) {
+  std::map<std::string, std::string> hoisted;
+  const auto hoist = [&](Block block) {
+    for (const auto& [buffer, offset] : hoist_offsets(block)) {
+      hoisted[buffer->name] = to_string(offset);
+    }
+    return block;
+  };
+  expect_loops(hoist,
+               "for i<n> { %y:f16[i + 13] = cast:f16(add(%x:f32[n * 8 + i + 5], %x[n * 4 + 9])) }",
+               "for i<n> { %y:f16[i + 5] = cast:f16(add(%x:f32[n * 4 + i + 1], %x[5])) }");
+  EXPECT_THAT(hoisted,
+              testing::ElementsAre(testing::Pair("x", "n * 4 + 4"), testing::Pair("y", "8")));
 }
 
 TEST(Vectorize, GivesWholeVectorsAndAMaskedTail) {

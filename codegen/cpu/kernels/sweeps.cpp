@@ -6,6 +6,7 @@
 
 #include "codegen/cpu/kernels/kernels.h"
 #include "codegen/cpu/tiles/register_tile.h"
+#include "ir/loop/pieces.h"
 #include "ir/ops/ops.h"
 
 namespace tecc::cpu {
@@ -56,7 +57,23 @@ void for_each_task(KernelBuilder& kernel, const Indices& leading, Index runs,
               [&](Index task) { body(mod(task, runs), unflatten(floordiv(task, runs), leading)); });
 }
 
-void lower_pointwise(KernelBuilder& kernel, const Sweeps& sweeps) {
+/// The innermost loop is cut at guards that would part the lanes of a vector, unless that leaves
+/// costly functions to pieces that cannot fill one.
+std::vector<Piece> innermost_pieces(const Sweeps& sweeps, const Target& target) {
+  const Index variable = sweeps.outer.back();
+  const Indices points = turning_points(sweeps, variable);
+  const auto parts_lanes = [&](Index point) { return !is_multiple(point, target.lanes); };
+  if (std::ranges::none_of(points, parts_lanes)) return {{0, variable, sweeps}};
+  std::vector<Piece> pieces = cut_into_pieces(sweeps, variable);
+  const bool are_short = typical_value(variable.extent()) < std::ssize(pieces) * target.lanes / 2;
+  const auto is_costly = [](const Piece& piece) {
+    return cost_of(piece.sweeps.row_outputs.back().value) >= kLeastKeptCost;
+  };
+  if (are_short && std::ranges::all_of(pieces, is_costly)) return {{0, variable, sweeps}};
+  return pieces;
+}
+
+void lower_pointwise(KernelBuilder& kernel, const Sweeps& sweeps, const Target& target) {
   if (sweeps.outer.empty()) return store_all(kernel, sweeps.row_outputs, {});
   const Runs runs = runs_of(sweeps.outer.back(), kRunElements);
   Indices leading = trimmed(sweeps.outer, 0, 1);
@@ -68,12 +85,19 @@ void lower_pointwise(KernelBuilder& kernel, const Sweeps& sweeps) {
     within.insert(within.begin(), leading.back());
     leading.pop_back();
   }
+  const std::vector<Piece> pieces = innermost_pieces(sweeps, target);
   for_each_task(kernel, leading, runs.count(), [&](Index run, Substitution at) {
     kernel.loops(within, [&] {
-      kernel.loop("x", runs.size(run), LoopKind::kVector, [&](Index x) {
-        at[runs.variable] = runs.first(run) + x;
-        store_all(kernel, sweeps.row_outputs, at);
-      });
+      for (const Piece& piece : pieces) {
+        const Index length = piece.variable.extent();
+        const Index first = max(runs.first(run) - piece.start, 0);
+        const Index end = min(runs.first(run + 1) - piece.start, length);
+        const Index count = pieces.size() == 1 ? runs.size(run) : max(end - first, 0);
+        kernel.loop("x", count, LoopKind::kVector, [&](Index x) {
+          at[piece.variable] = first + x;
+          store_all(kernel, piece.sweeps.row_outputs, at);
+        });
+      }
     });
   });
 }
@@ -275,7 +299,7 @@ bool rows_interleave(const Sweeps& sweeps, const Target& target) {
 }  // namespace
 
 void lower_sweeps(KernelBuilder& kernel, const Sweeps& sweeps, const Target& target) {
-  if (sweeps.inner.empty()) return lower_pointwise(kernel, sweeps);
+  if (sweeps.inner.empty()) return lower_pointwise(kernel, sweeps, target);
   if (sweeps.rows_are_contiguous && !rows_interleave(sweeps, target)) {
     return lower_rows(kernel, sweeps);
   }
