@@ -5,6 +5,7 @@
 #include "codegen/cpu/c_writer.h"
 #include "codegen/cpu/kernels/kernels.h"
 #include "codegen/cpu/processor.h"
+#include "codegen/cpu/skip_padding.h"
 #include "codegen/cpu/split_tiles.h"
 #include "codegen/cpu/tiles/dot_instructions.h"
 #include "codegen/cpu/tiles/gemm.h"
@@ -100,7 +101,9 @@ class CpuBackend : public Backend {
   }
 
   std::vector<Pass<Graph>> graph_passes() const override {
-    return {{"transpose_filters", transpose_filters}, {"mark_thresholds", mark_thresholds}};
+    return {{"skip_padding", cpu::skip_padding},
+            {"transpose_filters", transpose_filters},
+            {"mark_thresholds", mark_thresholds}};
   }
 
   std::vector<Pass<Block>> loop_passes() const override {

@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kCacheLine = 64;
 constexpr int64_t kLeastTileVectors = 5;
 constexpr int64_t kMostTileVectors = 30;
+// A load, with its place and its guard from tables.
+constexpr int64_t kMostUnrolledLaneCost = 5;
 
 /// The buffers that `block` uses but does not allocate, in order of first use.
 std::vector<const Buffer*> outer_buffers(const Block& block) {
@@ -100,7 +102,8 @@ class CWriter : public KernelWriter {
 
   /// Unrolled, a gather builds its vector in a register rather than through memory.
   std::string begin_lane_loop(Expr per_lane) override {
-    if (per_lane->operands[0]->kind == ExprKind::kLoad && per_lane->indices[1].constant()) {
+    if (cost_of(per_lane->operands[0]) <= kMostUnrolledLaneCost &&
+        per_lane->indices[1].constant()) {
       code().line("#pragma GCC unroll ", per_lane->lanes);
     }
     return KernelWriter::begin_lane_loop(per_lane);

@@ -54,6 +54,18 @@ Substitution unflatten(Index flat, const Indices& variables) {
   return substitution;
 }
 
+std::vector<Reductions> by_sweep(const Reductions& reductions) {
+  std::vector<Reductions> sweeps;
+  for (const Reduction& reduction : reductions) {
+    const auto is_needed = [&](const Reduction& earlier) {
+      return contains(reduction.value, [&](Expr part) { return part->buffer == earlier.total; });
+    };
+    if (sweeps.empty() || std::ranges::any_of(sweeps.back(), is_needed)) sweeps.emplace_back();
+    sweeps.back().push_back(reduction);
+  }
+  return sweeps;
+}
+
 Sweeps substitute(Sweeps sweeps, const Substitution& substitution) {
   for (Reduction& reduction : sweeps.reductions) {
     reduction.value = substitute(reduction.value, substitution);

@@ -18,13 +18,15 @@ struct Reduction {
   Expr value;
 };
 
+using Reductions = std::vector<Reduction>;
+
 /// For each row, at the variables `outer`: one sweep over `inner` per reduction, in order, then
 /// the row's own outputs, then a last sweep for the outputs of its elements. A pointwise kernel
 /// has only rows. Both lists of variables go from the largest stride in memory to the smallest.
 struct Sweeps {
   Indices outer;
   Indices inner;
-  std::vector<Reduction> reductions;
+  Reductions reductions;
   std::vector<Output> row_outputs;
   std::vector<Output> element_outputs;
   /// Whether memory runs along the last of `inner`, rather than the last of `outer`.
@@ -39,6 +41,9 @@ Substitution unflatten(Index flat, const Indices& variables);
 /// The address whose order the loops follow: of the largest input to the first reduction, or
 /// else of the first output.
 Index leading_address(const Sweeps& sweeps);
+
+/// Reductions that do not need one another's totals may share a sweep.
+std::vector<Reductions> by_sweep(const Reductions& reductions);
 
 Sweeps substitute(Sweeps sweeps, const Substitution& substitution);
 /// Reorders, splits and merges the variables for the simplest addressing.

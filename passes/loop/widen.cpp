@@ -127,6 +127,13 @@ Expr Widener::widen_cast(Expr expr) {
     return vector_load(from);
   }
   if (from.type() == DType::kBool) return widen(select(from, literal(type, 1), literal(type, 0)));
+  // Floats count exactly up to here, and the lanes' own numbers are a constant.
+  constexpr int64_t kLargestCount = 1 << 24;
+  const Index position = as_index(from).value_or(lane_);
+  if (type == DType::kF32 && position != lane_ && stride_of(position, lane_) == Index(1) &&
+      position.lower_bound() >= 0 && position.upper_bound() <= kLargestCount) {
+    return splat(cast(type, position - lane_)) + per_lane(cast(type, lane_));
+  }
   if (!has_vectors(from.type(), types_) || type == DType::kBool) return per_lane(expr);
   return widen_operands(expr, 0);
 }

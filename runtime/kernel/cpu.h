@@ -1,7 +1,7 @@
 /* What cpu kernels include: the vector forms of the maths functions.
  *
  * The coefficients are minimax fits of the relative error. exp and log are within 2 units in the
- * last place, and expm1, log1p, erf and tanh within 8. */
+ * last place, sin, cos and atan within 4, and the others within 8. */
 #ifndef TECC_RUNTIME_KERNEL_CPU_H
 #define TECC_RUNTIME_KERNEL_CPU_H
 
@@ -176,19 +176,126 @@ TECC_LANEWISE(sqrt)
 TECC_LANEWISE(floor)
 TECC_LANEWISE(ceil)
 TECC_LANEWISE(round)
-TECC_LANEWISE(sin)
-TECC_LANEWISE(cos)
-TECC_LANEWISE(tan)
-TECC_LANEWISE(asin)
-TECC_LANEWISE(acos)
-TECC_LANEWISE(atan)
-TECC_LANEWISE(sinh)
-TECC_LANEWISE(cosh)
-TECC_LANEWISE(asinh)
-TECC_LANEWISE(acosh)
-TECC_LANEWISE(atanh)
 TECC_LANEWISE_BINARY(pow)
 TECC_LANEWISE_BINARY(rem)
+
+#define TECC_HALF_PI 1.57079637F
+#define TECC_LN2 0.693147182F
+
+/* `a`, negated where `sign` is negative. */
+TECC_INLINE vf32 times_sign(vf32 a, vf32 sign) {
+  return (vf32)((vbool)a ^ ((vbool)sign & INT32_MIN));
+}
+
+#if defined(TECC_HAS_FMA)
+/* sin(x - n pi) for x within about pi / 2 of n pi. The three parts of pi keep all digits of the
+ * difference, since their products are not rounded. */
+TECC_INLINE vf32 sin_from(vf32 x, vf32 n) {
+  vf32 r = fma_vf32(n, splat_vf32(-0x1.921fb6p+1F), x);
+  r = fma_vf32(n, splat_vf32(0x1.777a5cp-24F), r);
+  r = fma_vf32(n, splat_vf32(0x1.ee59dap-49F), r);
+  const vf32 z = r * r;
+  vf32 p = linear(2.59982198e-06F, z, -0.000198070033F);
+  p = horner(horner(p, z, 0.00833303202F), z, -0.166666582F);
+  return clamp_vf32(fma_vf32(p, z * r, r), -1.0F, 1.0F);
+}
+
+/* Beyond this, the nearest multiple of pi is no longer found well enough. */
+#define TECC_LARGEST_ANGLE 0x1p18F
+
+static __attribute__((noinline, cold, unused)) vf32 with_large_angles(vf32 results, vf32 angles,
+                                                                      float (*function)(float)) {
+  for (int lane = 0; lane < TECC_LANES; ++lane) {
+    if (fabsf(angles[lane]) > TECC_LARGEST_ANGLE) results[lane] = function(angles[lane]);
+  }
+  return results;
+}
+
+TECC_INLINE vf32 sin_vf32(vf32 a) {
+  const float rounder = 0x1.8p23F; /* leaves the number of half turns in the low bits */
+  const vf32 x = abs_vf32(a);
+  const vf32 shifted = linear(0.318309873F, x, rounder);
+  const vf32 sign = (vf32)((vbits)a ^ (vbits)shifted << 31);
+  const vf32 result = times_sign(sin_from(x, shifted - rounder), sign);
+  return in_any_lane(x > TECC_LARGEST_ANGLE) ? with_large_angles(result, a, sinf) : result;
+}
+
+TECC_INLINE vf32 cos_vf32(vf32 a) {
+  const float rounder = 0x1.8p23F;
+  const vf32 x = abs_vf32(a);
+  const vf32 shifted = linear(0.318309873F, x, 0.5F) + rounder;
+  const vf32 sign = (vf32)((vbits)shifted << 31);
+  const vf32 result = times_sign(sin_from(x, shifted - rounder - 0.5F), sign);
+  return in_any_lane(x > TECC_LARGEST_ANGLE) ? with_large_angles(result, a, cosf) : result;
+}
+#else
+TECC_LANEWISE(sin)
+TECC_LANEWISE(cos)
+#endif
+
+TECC_INLINE vf32 tan_vf32(vf32 a) {
+  return sin_vf32(a) / cos_vf32(a);
+}
+
+/* Above 1, atan(x) = pi / 2 - atan(1 / x). */
+TECC_INLINE vf32 atan_vf32(vf32 a) {
+  const vbool is_large = abs_vf32(a) > 1.0F;
+  const vf32 x = abs_vf32(select_vf32(is_large, 1.0F / a, a));
+  const vf32 z = x * x;
+  vf32 p = linear(0.00290708221F, z, -0.0163174532F);
+  p = horner(horner(p, z, 0.0431364104F), z, -0.0754640177F);
+  p = horner(horner(p, z, 0.1066356F), z, -0.142105103F);
+  p = horner(horner(p, z, 0.19993715F), z, -0.333331496F);
+  const vf32 angle = fma_vf32(p, z * x, x);
+  return times_sign(select_vf32(is_large, TECC_HALF_PI - angle, angle), a);
+}
+
+TECC_INLINE vf32 asin_vf32(vf32 x) {
+  return atan_vf32(x / sqrt_vf32((1.0F - x) * (1.0F + x)));
+}
+
+TECC_INLINE vf32 acos_vf32(vf32 x) {
+  return 2.0F * atan_vf32(sqrt_vf32((1.0F - x) / (1.0F + x)));
+}
+
+/* exp(|x|) / 2, which overflows later than exp does. */
+TECC_INLINE vf32 half_exp(vf32 x) {
+  const vf32 root = exp_vf32(abs_vf32(x) * 0.5F);
+  return root * 0.5F * root;
+}
+
+TECC_INLINE vf32 cosh_vf32(vf32 x) {
+  const vf32 half = half_exp(x);
+  return half + 0.25F / half;
+}
+
+TECC_INLINE vf32 sinh_vf32(vf32 x) {
+  const vf32 z = x * x;
+  const vf32 p = horner(horner(linear(1.0F / 362880, z, 1.0F / 5040), z, 1.0F / 120), z, 1.0F / 6);
+  const vf32 half = half_exp(x);
+  return select_vf32(z < 1.0F, fma_vf32(p, z * x, x), times_sign(half - 0.25F / half, x));
+}
+
+/* log(1 + excess), where for a huge x the excess is 2 x, which could overflow. */
+TECC_INLINE vf32 hyperbolic_angle(vf32 x, vf32 excess) {
+  const vbool is_huge = x > 0x1p30F;
+  return log1p_vf32(select_vf32(is_huge, x, excess)) +
+         (vf32)(is_huge & (vbool)splat_vf32(TECC_LN2));
+}
+
+TECC_INLINE vf32 asinh_vf32(vf32 a) {
+  const vf32 x = abs_vf32(a);
+  return times_sign(hyperbolic_angle(x, x + x * x / (1.0F + sqrt_vf32(horner(x, x, 1.0F)))), a);
+}
+
+TECC_INLINE vf32 acosh_vf32(vf32 x) {
+  return hyperbolic_angle(x, x - 1.0F + sqrt_vf32(x - 1.0F) * sqrt_vf32(x + 1.0F));
+}
+
+TECC_INLINE vf32 atanh_vf32(vf32 a) {
+  const vf32 x = abs_vf32(a);
+  return times_sign(0.5F * log1p_vf32(2.0F * (x / (1.0F - x))), a);
+}
 
 /* In a kernel: whether its scratch is as another launch left it. */
 #define SCRATCH_IS_STALE() (!share->continues)

@@ -20,6 +20,9 @@ typedef float unaligned_vf32 __attribute__((vector_size(4 * TECC_LANES), aligned
 #if defined(TECC_AVX512) || (defined(TECC_AVX2) && defined(__F16C__))
 #define TECC_F16C
 #endif
+#if defined(TECC_AVX512) || (defined(TECC_AVX2) && defined(__FMA__)) || defined(__aarch64__)
+#define TECC_HAS_FMA
+#endif
 
 #if TECC_LANES == 16
 #define TECC_LANE_NUMBERS {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}
@@ -113,6 +116,18 @@ TECC_INLINE vf32 select_vf32(vbool condition, vf32 a, vf32 b) {
   return __builtin_ia32_blendvps256(b, a, (vf32)condition);
 #else
   return (vf32)((condition & (vbool)a) | (~condition & (vbool)b));
+#endif
+}
+
+TECC_INLINE bool in_any_lane(vbool condition) {
+#if defined(TECC_AVX512)
+  return __builtin_ia32_cmpd512_mask(condition, (vbool){0}, /* not equal */ 4, UINT16_MAX) != 0;
+#elif defined(TECC_AVX2)
+  return __builtin_ia32_movmskps256((vf32)condition) != 0;
+#else
+  int32_t any = 0;
+  for (int lane = 0; lane < TECC_LANES; ++lane) any |= condition[lane];
+  return any != 0;
 #endif
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "codegen/cpu/kernels/kernels.h"
+#include "codegen/cpu/kernels/tables.h"
 #include "codegen/cpu/tiles/register_tile.h"
 #include "ir/loop/pieces.h"
 #include "ir/ops/ops.h"
@@ -15,6 +16,9 @@ namespace {
 // A task is long enough to pay for finding its place, and short enough to share out evenly.
 constexpr int64_t kLeastTaskElements = 256;
 constexpr int64_t kRunElements = 2048;
+// Tables stay in the cache, and serve enough rows to pay for filling them.
+constexpr int64_t kTableEntries = 512;
+constexpr int64_t kRowsPerTable = 32;
 // Columns that are reduced side by side. Wide runs suit the hardware's prefetcher.
 constexpr int64_t kMostColumns = 256;
 // Rows that are summed before joining the total, which keeps long sums accurate.
@@ -73,8 +77,42 @@ std::vector<Piece> innermost_pieces(const Sweeps& sweeps, const Target& target) 
   return pieces;
 }
 
+/// A task fills the tables for one run, and then takes that run of many rows.
+void lower_with_tables(KernelBuilder& kernel, const Sweeps& sweeps, const Tables& tables) {
+  const Runs runs{sweeps.outer.back(), tables.slot.extent()};
+  const Runs bands =
+      runs_of(Index::variable("row", product(extents_of(tables.shared))), kRowsPerTable);
+  const Index band = Index::variable("band", bands.count());
+  Indices leading = trimmed(sweeps.outer, 0, 1);
+  std::erase_if(leading, [&](Index variable) { return mentions_any(variable, tables.shared); });
+  leading.push_back(band);
+  for (const Output& entry : tables.entries) {
+    kernel.add({.kind = StmtKind::kAllocate, .buffer = entry.buffer});
+  }
+  for_each_task(kernel, leading, runs.count(), [&](Index run, Substitution at) {
+    const auto store_run = [&](const std::vector<Output>& outputs) {
+      kernel.loop("x", runs.size(run), LoopKind::kVector, [&](Index x) {
+        at[runs.variable] = runs.first(run) + x;
+        at[tables.slot] = x;
+        store_all(kernel, outputs, at);
+      });
+    };
+    store_run(tables.entries);
+    kernel.loop("row", bands.size(at[band]), [&](Index row) {
+      const Index number = bands.first(at[band]) + row;
+      at.merge(unflatten(kernel.let("sharer", number, bands.variable.extent()), tables.shared));
+      store_run(tables.outputs);
+    });
+  });
+}
+
 void lower_pointwise(KernelBuilder& kernel, const Sweeps& sweeps, const Target& target) {
   if (sweeps.outer.empty()) return store_all(kernel, sweeps.row_outputs, {});
+  const std::vector<Piece> pieces = innermost_pieces(sweeps, target);
+  if (pieces.size() == 1) {
+    const auto tables = find_tables(sweeps, runs_of(sweeps.outer.back(), kTableEntries).length);
+    if (tables) return lower_with_tables(kernel, sweeps, *tables);
+  }
   const Runs runs = runs_of(sweeps.outer.back(), kRunElements);
   Indices leading = trimmed(sweeps.outer, 0, 1);
   Indices within;
@@ -85,7 +123,6 @@ void lower_pointwise(KernelBuilder& kernel, const Sweeps& sweeps, const Target& 
     within.insert(within.begin(), leading.back());
     leading.pop_back();
   }
-  const std::vector<Piece> pieces = innermost_pieces(sweeps, target);
   for_each_task(kernel, leading, runs.count(), [&](Index run, Substitution at) {
     kernel.loops(within, [&] {
       for (const Piece& piece : pieces) {
@@ -135,21 +172,26 @@ void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps) {
         });
       });
     };
-    for (size_t number = 0; number < sweeps.reductions.size(); ++number) {
-      const Reduction& reduction = sweeps.reductions[number];
-      Expr term = reusing_kept(reduction.value);
+    size_t number = 0;
+    for (Reductions& together : by_sweep(sweeps.reductions)) {
       std::vector<Output> copies;
-      if (is_term_needed_later(sweeps, number)) {
-        const Buffer* row =
-            kernel.allocate("terms", DType::kF32, Scope::kScratch, product(row_shape));
-        copies.push_back({row, in_row, term});
-        term = kept[reduction.value.get()] = load(row, in_row);
+      for (Reduction& reduction : together) {
+        Expr term = reusing_kept(reduction.value);
+        if (is_term_needed_later(sweeps, number++)) {
+          const Buffer* row =
+              kernel.allocate("terms", DType::kF32, Scope::kScratch, product(row_shape));
+          copies.push_back({row, in_row, term});
+          term = kept[reduction.value.get()] = load(row, in_row);
+        }
+        reduction.value = term;
+        kernel.add({.kind = StmtKind::kAllocate, .buffer = reduction.total});
+        kernel.store(reduction.total, 0, identity(reduction));
       }
-      kernel.add({.kind = StmtKind::kAllocate, .buffer = reduction.total});
-      kernel.store(reduction.total, 0, identity(reduction));
       sweep([&] {
         store_all(kernel, copies, at);
-        kernel.accumulate(reduction.total, 0, reduction.combiner, substitute(term, at));
+        for (const auto& [total, combiner, term] : together) {
+          kernel.accumulate(total, 0, combiner, substitute(term, at));
+        }
       });
     }
     store_all(kernel, sweeps.row_outputs, at);

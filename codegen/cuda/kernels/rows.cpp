@@ -61,21 +61,6 @@ RowThreads threads_across_memory(const Sweeps& sweeps, Index rows, int64_t multi
           LoopKind::kThreadX};
 }
 
-using Reductions = std::vector<Reduction>;
-
-/// Reductions that do not need one another's totals share a sweep.
-std::vector<Reductions> by_sweep(const Reductions& reductions) {
-  std::vector<Reductions> sweeps;
-  for (const Reduction& reduction : reductions) {
-    const auto is_needed = [&](const Reduction& earlier) {
-      return contains(reduction.value, [&](Expr part) { return part->buffer == earlier.total; });
-    };
-    if (sweeps.empty() || std::ranges::any_of(sweeps.back(), is_needed)) sweeps.emplace_back();
-    sweeps.back().push_back(reduction);
-  }
-  return sweeps;
-}
-
 /// One thread's share of a row.
 struct Share {
   const RowThreads& mapping;

@@ -110,12 +110,17 @@ Value import_lp_normalization(const OnnxOp& op) {
 
 /// Where along `axis` the first or last extreme is. A NaN counts as one.
 Value find_extreme(Builder& builder, Fn combiner, Value x, int axis, bool takes_last) {
+  // Floats have vectors, and count exactly up to here.
+  const bool fits_floats = x.dim(axis).upper_bound() <= (1 << 24);
+  const DType type = fits_floats ? DType::kF32 : DType::kI64;
   const Values operands{x, reduce(builder, combiner, x, {axis}),
                         iota(builder, x.dim(axis), axis, x.rank())};
-  const Value candidates = map(builder, DType::kI64, operands, [&](const Exprs& in) {
-    return select(equal(in[0], in[1]) || is_nan(in[0]), in[2], takes_last ? Index(0) : x.dim(axis));
+  const Value candidates = map(builder, type, operands, [&](const Exprs& in) {
+    return select(equal(in[0], in[1]) || is_nan(in[0]), cast(type, in[2]),
+                  cast(type, takes_last ? Index(0) : x.dim(axis)));
   });
-  return reduce(builder, takes_last ? Fn::kMax : Fn::kMin, candidates, {axis});
+  const Value found = reduce(builder, takes_last ? Fn::kMax : Fn::kMin, candidates, {axis});
+  return convert(builder, found, DType::kI64);
 }
 
 Importer arg_op(std::string name, Fn combiner) {

@@ -28,10 +28,15 @@ Expr interpolate_linearly(Index whole, Expr fraction, const Sampler& sample) {
 }
 
 Expr interpolate_cubically(Index whole, Expr fraction, double coefficient, const Sampler& sample) {
-  const Index tap = Index::variable("tap", 4);
-  const Expr value = sample(whole + tap - 1);
-  const Expr weight = cubic_weight(cast(fraction.type(), tap - 1) - fraction, coefficient);
-  return sum({tap}, value * cast(value.type(), weight));
+  Expr total;
+  for (int64_t offset = -1; offset <= 2; ++offset) {
+    const Expr value = sample(whole + offset);
+    const Expr weight =
+        cubic_weight(like(fraction, static_cast<double>(offset)) - fraction, coefficient);
+    const Expr term = value * cast(value.type(), weight);
+    total = total.exists() ? total + term : term;
+  }
+  return total;
 }
 
 Expr along_each_axis(int count, const std::function<Expr(int, const Sampler&)>& along,

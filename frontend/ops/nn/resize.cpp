@@ -1,10 +1,14 @@
 // Resize and Upsample. Positions stay in the integer algebra wherever the scale is a fraction.
+#include <algorithm>
 #include <cmath>
 
 #include "frontend/ops/nn/interpolation.h"
 
 namespace tecc {
 namespace {
+
+// A linear pass of its own goes through memory again, so the next one must grow this much.
+constexpr double kLeastSeparatedGrowth = 3;
 
 struct Ratio {
   Index top;
@@ -29,7 +33,14 @@ struct ResizedAxis {
   Value scale;                 ///< an f32 scalar
   Value region_start;          ///< scalars, for tf_crop_and_resize
   Value region_end;
+
+  double growth() const {
+    return static_cast<double>(typical_value(to)) /
+           static_cast<double>(std::max<int64_t>(typical_value(from), 1));
+  }
 };
+
+using ResizedAxes = std::vector<ResizedAxis>;
 
 Expr real(Expr integer) {
   return cast(DType::kF32, integer);
@@ -66,18 +77,46 @@ class Resize {
 
   Value import() const {
     if (axes_.empty()) return x_;
-    Shape shape = x_.shape();
     for (const ResizedAxis& axis : axes_) {
-      shape[axis.number] = axis.to;
       require(op_, less(Index(0), axis.from) || is_zero(axis.to),
               cat("the node '", op_.name(), "' cannot resize an empty axis"));
     }
-    return compute(op_, {x_.dtype(), shape},
-                   [&](const Indices& at, const Reader& read) { return element(at, read); });
+    if (!is_worth_separating()) return resized(x_, axes_, x_.dtype());
+    // The last axis is gathered, so its turn comes when the tensor is smallest.
+    ResizedAxes order = axes_;
+    std::ranges::stable_sort(order, {}, [&](const ResizedAxis& axis) {
+      return axis.number == x_.rank() - 1 ? 1 : axis.growth() <= 1 ? 0 : 2;
+    });
+    Value partial = x_;
+    for (const ResizedAxis& axis : order) {
+      partial = resized(partial, {axis}, &axis == &order.back() ? x_.dtype() : real_type());
+    }
+    return partial;
   }
 
  private:
   bool crops() const { return transform_ == "tf_crop_and_resize"; }
+  /// An axis whose scale comes at run time is mostly left alone.
+  bool may_be_unchanged(const ResizedAxis& axis) const {
+    return axis.number < 2 && axes_.size() > 2;
+  }
+
+  bool is_worth_separating() const {
+    const auto is_idle = [&](const ResizedAxis& axis) { return may_be_unchanged(axis); };
+    if (mode_ == "nearest" || crops() || std::ranges::any_of(axes_, is_idle)) return false;
+    return mode_ == "cubic" || op_.flag("antialias") || axes_[0].growth() >= kLeastSeparatedGrowth;
+  }
+
+  Value resized(Value x, const ResizedAxes& axes, DType dtype) const {
+    Shape shape = x.shape();
+    for (const ResizedAxis& axis : axes) shape[axis.number] = axis.to;
+    return compute(op_, {dtype, shape}, [&](const Indices& at, const Reader& read) {
+      const Expr value = element(x, axes, at, read);
+      return extrapolated(is_float(value.type()) && !is_float(dtype) ? round(value) : value, at,
+                          read);
+    });
+  }
+
   bool is_given(int input) const {
     return op_.has_input(input) && product(op_.input(input).shape()) != 0;
   }
@@ -214,11 +253,9 @@ class Resize {
 
   Expr interpolate(const ResizedAxis& axis, Index at, const Reader& read,
                    const Sampler& sample) const {
-    // An axis whose scale comes at run time is mostly left alone, and the filter skips zero
-    // weights.
-    const bool may_be_unchanged = axis.number < 2 && axes_.size() > 2;
+    // The filter skips zero weights.
     const bool is_plain =
-        !op_.flag("antialias") && !op_.flag("exclude_outside") && !may_be_unchanged;
+        !op_.flag("antialias") && !op_.flag("exclude_outside") && !may_be_unchanged(axis);
     const auto blend = [&](Index whole, Expr fraction) {
       if (!is_plain) return filter(axis, whole, cast(real_type(), fraction), read, sample);
       if (mode_ != "cubic") return interpolate_linearly(whole, fraction, sample);
@@ -233,21 +270,23 @@ class Resize {
 
   DType real_type() const { return x_.dtype() == DType::kF64 ? DType::kF64 : DType::kF32; }
 
-  Expr element(const Indices& at, const Reader& read) const {
+  Expr element(Value x, const ResizedAxes& axes, const Indices& at, const Reader& read) const {
     const bool blends = mode_ != "nearest";
     const auto along = [&](int k, const Sampler& sample) {
-      const ResizedAxis& axis = axes_[k];
+      const ResizedAxis& axis = axes[k];
       return blends ? interpolate(axis, at[axis.number], read, sample)
                     : nearest(axis, at[axis.number], read, sample);
     };
-    Expr value = along_each_axis(static_cast<int>(axes_.size()), along, [&](const Indices& chosen) {
+    return along_each_axis(static_cast<int>(axes.size()), along, [&](const Indices& chosen) {
       Indices source = at;
-      for (size_t k = 0; k < axes_.size(); ++k) {
-        source[axes_[k].number] = min(max(chosen[k], 0), axes_[k].from - 1);
+      for (size_t k = 0; k < axes.size(); ++k) {
+        source[axes[k].number] = min(max(chosen[k], 0), axes[k].from - 1);
       }
-      return blends ? cast(real_type(), read(x_, source)) : read(x_, source);
+      return blends ? cast(real_type(), read(x, source)) : read(x, source);
     });
-    if (blends && !is_float(x_.dtype())) value = round(value);
+  }
+
+  Expr extrapolated(Expr value, const Indices& at, const Reader& read) const {
     for (size_t k = 0; crops() && k < axes_.size(); ++k) {
       const Expr position = real_position(axes_[k], at[axes_[k].number], read);
       const Expr is_outside = is_negative(position) || less(real(axes_[k].from - 1), position);
@@ -262,7 +301,7 @@ class Resize {
   std::string mode_;
   std::string transform_;
   std::string rounding_;
-  std::vector<ResizedAxis> axes_;
+  ResizedAxes axes_;
 };
 
 Value import_resize(const OnnxOp& op) {

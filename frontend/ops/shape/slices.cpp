@@ -144,11 +144,15 @@ Value pad_with_own_elements(const OnnxOp& op, const std::string& mode, const Ind
             cat("the Pad node '", op.name(), "' has no elements to repeat"));
   }
   return compute(op, {x.dtype(), shape}, [&](Indices at, const Reader& read) {
+    const Index in_line = at.empty() ? 0 : at.back() - max(before.back(), 0);
     for (int axis = 0; axis < x.rank(); ++axis) {
       if (shape[axis] == x.dim(axis)) continue;
       at[axis] = fold_position(mode, at[axis] - max(before[axis], 0), x.dim(axis));
     }
-    return read(x, at);
+    if (at.empty()) return read(x, at);
+    // The guard marks the part of a line that is a plain copy.
+    return if_then_else(in_range(in_line, x.dim(-1)), read(x, replaced(at, x.rank() - 1, in_line)),
+                        read(x, at));
   });
 }
 

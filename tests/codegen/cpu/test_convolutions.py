@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.codegen.cpu.small_models import implementations, normal, with_weights
+from tests.frontend.nodes import Const, Dynamic, one_node
 
 
 def sizes(shape):
@@ -115,3 +116,18 @@ def test_transposed_convolution_as_a_sum_of_parts(compile_cpu, image, weights, a
     compiled = compile_cpu(with_weights(text, w=normal(*weights)))
     assert compiled.report["kernels"][-1]["name"].startswith("compute")
     compiled.check([normal(*image)])
+
+
+@pytest.mark.parametrize(
+    ("dilation", "stride", "pads", "taps"),
+    [(8, 1, [8] * 4, 9), (12, 1, [12] * 4, 3), (7, 2, [9, 6, 5, 7], 9)],
+)
+def test_a_widely_dilated_convolution_skips_its_padding(compile_cpu, dilation, stride, pads, taps):
+    operands = Dynamic(normal(2, 64, 11, 14), 0), Const(normal(20, 64, 3, 3)), Const(normal(20))
+    model, inputs = one_node(
+        "Conv", *operands, dilations=[dilation] * 2, strides=[stride] * 2, pads=pads
+    )
+    compiled = compile_cpu(model, "--isolate-tensors")
+    compiled.check(inputs)
+    kernels = compiled.report["kernels"]
+    assert sum(kernel["implementation"] == "cpu.conv_gemm" for kernel in kernels) == taps

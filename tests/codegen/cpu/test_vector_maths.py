@@ -15,6 +15,17 @@ FUNCTIONS = {
     "Log1p": (np.log1p, 8),
     "Erf": (np.vectorize(math.erf, otypes=[np.float64]), 8),
     "Tanh": (np.tanh, 8),
+    "Sin": (np.sin, 4),
+    "Cos": (np.cos, 4),
+    "Tan": (np.tan, 8),
+    "Atan": (np.arctan, 4),
+    "Asin": (np.arcsin, 8),
+    "Acos": (np.arccos, 8),
+    "Sinh": (np.sinh, 8),
+    "Cosh": (np.cosh, 8),
+    "Asinh": (np.arcsinh, 8),
+    "Acosh": (np.arccosh, 8),
+    "Atanh": (np.arctanh, 8),
 }
 
 
@@ -23,7 +34,11 @@ def arguments():
     every_exponent = random.integers(0, 2**32, 50_000, dtype=np.uint32).view(np.float32)
     finite = every_exponent[np.isfinite(every_exponent)]
     spans = [np.linspace(-limit, limit, 40_001) for limit in (1.5, 11, 106)]
-    return np.concatenate([SPECIAL, finite, *spans]).astype(np.float32)
+    right_angles = np.arange(200_000) * np.pi / 2
+    near_one = 1 + np.arange(-50, 50) * 2.0**-24
+    return np.concatenate([SPECIAL, finite, *spans, right_angles, near_one, [-1]]).astype(
+        np.float32
+    )
 
 
 def apply(op, x, folder):
