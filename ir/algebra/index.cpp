@@ -1,7 +1,7 @@
 // Interning, sums and products.
 #include <algorithm>
 #include <deque>
-#include <unordered_map>
+#include <unordered_set>
 
 #include "ir/algebra/algebra.h"
 #include "ir/algebra/interval.h"
@@ -20,10 +20,24 @@ bool comes_first(const Term& a, const Term& b) {
   return std::ranges::lexicographical_compare(a.factors, b.factors, created_earlier);
 }
 
+const std::vector<Term>& terms_of(const std::vector<Term>& terms) {
+  return terms;
+}
+
+const std::vector<Term>& terms_of(const Polynomial& polynomial) {
+  return polynomial.terms;
+}
+
+struct TermsEqual {
+  using is_transparent = void;
+  bool operator()(const auto& a, const auto& b) const { return terms_of(a) == terms_of(b); }
+};
+
 struct TermsHash {
-  size_t operator()(const std::vector<Term>& terms) const {
+  using is_transparent = void;
+  size_t operator()(const auto& sum) const {
     size_t hash = 0;
-    for (const Term& term : terms) {
+    for (const Term& term : terms_of(sum)) {
       hash = hash * 1000003 + static_cast<size_t>(term.coefficient);
       for (const Atom* factor : term.factors) hash = hash * 8191 + static_cast<size_t>(factor->id);
     }
@@ -34,7 +48,8 @@ struct TermsHash {
 struct Tables {
   std::deque<Atom> atoms;
   std::map<std::vector<int64_t>, const Atom*> operations;
-  std::unordered_map<std::vector<Term>, Polynomial, TermsHash> polynomials;
+  // These take most of the memory of a long model's compile, so each holds its terms only once.
+  std::unordered_set<Polynomial, TermsHash, TermsEqual> polynomials;
 };
 
 Tables& tables() {
@@ -70,16 +85,14 @@ std::vector<const Atom*> leaves_of(const std::vector<Term>& terms) {
     }
   }
   std::ranges::sort(leaves, created_earlier);
-  leaves.erase(std::unique(leaves.begin(), leaves.end()), leaves.end());
-  return leaves;
+  return {leaves.begin(), std::unique(leaves.begin(), leaves.end())};
 }
 
 const Polynomial& intern(const std::vector<Term>& terms) {
   auto& table = tables().polynomials;
-  if (const auto found = table.find(terms); found != table.end()) return found->second;
+  if (const auto found = table.find(terms); found != table.end()) return *found;
   const auto id = static_cast<int64_t>(table.size());
-  return table.emplace(terms, Polynomial{terms, id, range_of_sum(terms), leaves_of(terms)})
-      .first->second;
+  return *table.insert(Polynomial{terms, id, range_of_sum(terms), leaves_of(terms)}).first;
 }
 
 const Polynomial& intern_constant(int64_t constant) {

@@ -44,6 +44,16 @@ Index plain_sum(Index a, Index b) {
 /// Long division of polynomials: a = quotient * divisor + remainder.
 Division long_divide(Index a, Index divisor) {
   const Term& leading = divisor.polynomial().terms.at(0);
+  // Every partial sum would stay in memory, and a single term needs none.
+  if (divisor.polynomial().terms.size() == 1) {
+    std::vector<Term> quotient;
+    std::vector<Term> remainder;
+    for (const Term& term : a.polynomial().terms) {
+      const std::optional<Term> step = divide_term(term, leading);
+      (step ? quotient : remainder).push_back(step.value_or(term));
+    }
+    return {sum_of(std::move(quotient)), sum_of(std::move(remainder))};
+  }
   Division result{0, a};
   while (true) {
     std::optional<Term> step;
