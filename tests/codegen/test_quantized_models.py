@@ -112,6 +112,12 @@ def test_an_option_chooses_between_integers_and_floats(tmp_path, flag, wish, imp
     assert {k["implementation"] for k in kernels if "mix" in k["nodes"]} == {implementation}
 
 
+def test_the_summary_counts_a_node_once_whatever_its_variants(compile_model):
+    text = "g (uint8[m, 256] x) => (int32[m, 256] y) { y = MatMulInteger(x, w) }"
+    compiled = compile_model(with_weights(text, w=np.ones((256, 256), np.int8)))
+    assert "in integers: 1 of 1 quantised" in compiled.messages
+
+
 def test_the_report_says_why_a_node_is_in_floats(tmp_path):
     text = f"""g (float[1, 16, 4, 4] x) => (float[1, 16, 4, 4] y, float[1, 16, 4, 4] z) {{
         w = DequantizeLinear(codes, scale)  [weights_only] y = Conv(x, w)

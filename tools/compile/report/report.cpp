@@ -1,6 +1,8 @@
 #include "tools/compile/report/report.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "codegen/package/weights.h"
 #include "ir/loop/library_call.h"
@@ -69,13 +71,13 @@ std::optional<std::string> why_in_floats(const Launch& launch) {
 }
 
 std::string summarize_quantization(const Program& program) {
-  int quantized = 0;
-  int in_integers = 0;
+  // A node may have a launch for each of its variants.
+  std::map<const Node*, bool> is_in_integers;
   for_each_launch(program.steps, [&](const Launch& launch) {
-    if (!multiplies_codes(launch)) return;
-    ++quantized;
-    if (!why_in_floats(launch)) ++in_integers;
+    if (multiplies_codes(launch)) is_in_integers[launch.root] = !why_in_floats(launch);
   });
+  const auto quantized = std::ssize(is_in_integers);
+  const auto in_integers = std::ranges::count(std::views::values(is_in_integers), true);
   if (quantized == 0) return "";
   return cat("in integers: ", in_integers, " of ", quantized, " quantised matmuls and convolutions",
              in_integers == quantized ? "" : "; --report says why the others are in floats", "\n");
