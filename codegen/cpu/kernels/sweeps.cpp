@@ -15,6 +15,7 @@ namespace {
 
 // A task is long enough to pay for finding its place, and short enough to share out evenly.
 constexpr int64_t kLeastTaskElements = 256;
+constexpr int64_t kMostTaskElements = 1 << 14;
 constexpr int64_t kRunElements = 2048;
 // Tables stay in the cache, and serve enough rows to pay for filling them.
 constexpr int64_t kTableEntries = 512;
@@ -123,7 +124,7 @@ void lower_pointwise(KernelBuilder& kernel, const Sweeps& sweeps, const Target& 
     within.insert(within.begin(), leading.back());
     leading.pop_back();
   }
-  for_each_task(kernel, leading, runs.count(), [&](Index run, Substitution at) {
+  const auto store_run = [&](Index run, Substitution at) {
     kernel.loops(within, [&] {
       for (const Piece& piece : pieces) {
         const Index length = piece.variable.extent();
@@ -135,6 +136,20 @@ void lower_pointwise(KernelBuilder& kernel, const Sweeps& sweeps, const Target& 
           store_all(kernel, piece.sweeps.row_outputs, at);
         });
       }
+    });
+  };
+  if (within.empty() || task_elements() <= kMostTaskElements) {
+    return for_each_task(kernel, leading, runs.count(), store_run);
+  }
+  // A long loop was taken in, as over the pixels of an image with few channels.
+  const Index long_loop = within.front();
+  within.erase(within.begin());
+  const Runs bands{long_loop, ceildiv(kRunElements, task_elements())};
+  for_each_task(kernel, leading, bands.count() * runs.count(), [&](Index task, Substitution at) {
+    const Index band = floordiv(task, runs.count());
+    kernel.loop("row", bands.size(band), [&](Index row) {
+      at[long_loop] = bands.first(band) + row;
+      store_run(mod(task, runs.count()), at);
     });
   });
 }

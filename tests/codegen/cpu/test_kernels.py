@@ -144,3 +144,14 @@ def test_a_large_product_is_worth_sharing_whatever_its_rows(tmp_path, rows):
     threads_before = set(Path("/proc/self/task").iterdir())
     model(normal(rows, 512))
     assert set(Path("/proc/self/task").iterdir()) - threads_before
+
+
+def test_the_pixels_of_one_image_with_few_channels_are_shared_out(tmp_path):
+    text = """g (float[n, h, w, 12] x, float[n, 1, 1, 12] s) => (float[n, h, w, 12] y) {
+        y = Mul(x, s) }"""
+    compiled = CompiledModel(text, tmp_path, "cpu", "--emit-source", tmp_path / "source")
+    source = "".join(path.read_text() for path in (tmp_path / "source").glob("kernels*.c"))
+    assert 'Tasks: "n * floordiv(h * w' in source
+    for n, h, w in [(1, 1, 1), (2, 9, 19), (3, 4, 43), (1, 0, 5), (2, 30, 31)]:
+        x, s = normal(n, h, w, 12), normal(n, 1, 1, 12)
+        np.testing.assert_array_equal(compiled.run(x, s)[0], x * s)
