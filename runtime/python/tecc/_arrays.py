@@ -1,6 +1,7 @@
-"""Calls with only plain NumPy arrays. For a small model, DLPack would take longer than the run."""
+"""Calls with plain arrays on the host. For a small model, DLPack would take longer than the run."""
 
 import math
+import sys
 from collections.abc import Sequence
 from ctypes import addressof, c_char, c_int64, c_void_p
 from typing import Any
@@ -22,6 +23,7 @@ class _Slot:
 
     def __init__(self, struct: _abi.Tensor, info: _abi.TensorInfo) -> None:
         self.dtype = np.dtype(info.type_name.decode())
+        self._type_name = info.type_name.decode()
         self.shape: tuple[int, ...] | None = None
         self.sizes = (c_int64 * info.ndim)()
         self.struct = struct
@@ -41,14 +43,31 @@ class _Slot:
             if not array.flags.c_contiguous:
                 return False
             address = array.ctypes.data
+        return self._describe(address, array.shape)
+
+    def point_at_torch(self, tensor: Any) -> bool:
+        """Not through `numpy()`, after which PyTorch could no longer resize the tensor."""
+        torch = sys.modules.get("torch")
+        return (
+            torch is not None
+            and type(tensor) is torch.Tensor
+            and tensor.is_cpu
+            and tensor.dtype is getattr(torch, self._type_name, None)
+            and tensor.layout is torch.strided
+            and tensor.is_contiguous()
+            and not tensor.is_neg()
+            and self._describe(tensor.data_ptr(), tensor.shape)
+        )
+
+    def _describe(self, address: int, shape: tuple[int, ...]) -> bool:
         if address & self._misaligned:
             return False
-        if array.shape != self.shape:
-            if array.ndim != len(self.sizes):
+        if shape != self.shape:
+            if len(shape) != len(self.sizes):
                 return False
             if self.shape is None:
                 self._type.bits, self.struct.shape = self._bits, self.sizes
-            self.sizes[:] = self.shape = array.shape
+            self.sizes[:] = self.shape = shape
         self.struct.data = address
         return True
 
@@ -107,10 +126,13 @@ class _Call:
         return True
 
     def make(self, inputs: Sequence[Any], buffers: Sequence[Any] | None) -> list[Any] | None:
+        as_torch = False
         for index, slot in enumerate(self._inputs):
             shape = slot.shape
             if not slot.point_at(inputs[index]):
-                return None
+                as_torch = buffers is None and slot.point_at_torch(inputs[index])
+                if not as_torch:
+                    return None
             if slot.shape is not shape:
                 self._are_shapes_stale = True
         if self._are_shapes_stale and not self._find_shapes():
@@ -134,7 +156,7 @@ class _Call:
         finally:  # Ctrl-C arrives once the run has ended
             for index in allocated:
                 outputs[index] = self._outputs[index].adopt(self._library)
-        return outputs
+        return list(map(sys.modules["torch"].from_numpy, outputs)) if as_torch else outputs
 
 
 class ArrayCaller:

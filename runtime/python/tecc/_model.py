@@ -119,7 +119,7 @@ class Model:
     def _run_arrays(
         self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None
     ) -> list[Any] | None:
-        """None unless the call is right, and has only NumPy arrays that need no copy."""
+        """None unless the call is right, and has only arrays on the host that need no copy."""
         buffers = None
         if out:
             _check_known(out, self._output_names, "output")

@@ -44,7 +44,7 @@ def download(producer):
 class TorchTensor(GpuTensor):
     """As in PyTorch, only a tensor of the current GPU can be exported."""
 
-    is_cuda, device, current_device = True, 0, 1
+    is_cpu, is_cuda, device, current_device = False, True, 0, 1
 
     def detach(self):
         return self

@@ -27,6 +27,10 @@ def main(library, bfloat_library):
     for odd in (x[::2], x[1:], x.clone().requires_grad_(), x[:0], lazily_negated):
         assert torch.equal(model(odd), -odd)
 
+    grown = x.clone()
+    model(grown)
+    assert torch.equal(model(grown.resize_(100_000).fill_(1)), -grown)
+
     halves = tecc.load(bfloat_library)(x.bfloat16())
     assert halves.dtype == torch.bfloat16
     del model
