@@ -220,7 +220,15 @@ Index operator-(Index a) {
   return a * -1;
 }
 Index operator-(Index a, Index b) {
-  return a + -b;
+  if (b.polynomial().terms.empty()) return a;
+  if (a.polynomial().terms.empty()) return -b;
+  std::vector<Term> terms = a.polynomial().terms;
+  for (Term term : b.polynomial().terms) {
+    if (term.coefficient == INT64_MIN) overflow();
+    term.coefficient = -term.coefficient;
+    terms.push_back(std::move(term));
+  }
+  return recombine_remainders(sum_of(std::move(terms)));
 }
 
 Index operator*(Index a, Index b) {

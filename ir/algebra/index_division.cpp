@@ -73,7 +73,8 @@ int64_t constant_term(Index index) {
 }
 
 bool is_below(Index a, Index limit) {
-  return always_at_most(0, a) && always_at_most(a + 1, limit);
+  return always_at_most(0, a) &&
+         (a.upper_bound() < limit.lower_bound() || always_at_most(a + 1, limit));
 }
 
 /// Takes the whole multiples of `divisor` out of `a`.
@@ -175,13 +176,26 @@ std::vector<const Atom*> remainders_in(Index sum) {
   return remainders;
 }
 
+/// Whether `sum` has an atom of `quotient`, or a remainder of it. Asking makes no new index.
+bool may_hold_upper_digits(Index sum, Index quotient) {
+  if (quotient.constant()) return true;
+  const Atom* part_of_quotient = quotient.polynomial().terms[0].factors[0];
+  return std::ranges::any_of(sum.polynomial().terms, [&](const Term& term) {
+    return std::ranges::any_of(term.factors, [&](const Atom* factor) {
+      return factor == part_of_quotient ||
+             (factor->kind == AtomKind::kMod && factor->operands[0] == quotient);
+    });
+  });
+}
+
 /// One step of recombination, for the remainder x % d.
 std::optional<Index> recombine(Index sum, const Atom* remainder) {
-  const auto linear = split_linear(sum, remainder);
-  if (!linear) return std::nullopt;
   const Index x = remainder->operands[0];
   const Index divisor = remainder->operands[1];
   const Index quotient = floordiv(x, divisor);
+  if (!may_hold_upper_digits(sum, quotient)) return std::nullopt;
+  const auto linear = split_linear(sum, remainder);
+  if (!linear) return std::nullopt;
   const auto replace = [&](Index upper_digits, Index whole) -> std::optional<Index> {
     const Index partner = linear->slope * divisor * upper_digits;
     if (!contains_terms(linear->rest, partner)) return std::nullopt;
