@@ -1,6 +1,7 @@
 # tecc_add_model(name model.onnx TARGET cpu|cuda
 #                [PRECISION precision] [ARCH arch...] [CONFIG file.yaml] [PLUGINS plugin...]
-#                [INPUT_VALUES name=value...] [OPTIONS flag...] [DEPENDS file...])
+#                [INPUT_VALUES name=value...] [STATE auto|output=input...] [LAST output:axis...]
+#                [OPTIONS flag...] [DEPENDS file...])
 #
 # Compiles the model into libname.so whenever it or its external data changes. Linking with the
 # target `name` gives that and the header name.h. `name::library` stands for the file, as in
@@ -11,7 +12,7 @@ cmake_policy(VERSION 3.19...3.25)
 
 function(tecc_add_model name model)
   cmake_parse_arguments(PARSE_ARGV 2 ARG "" "TARGET;PRECISION;CONFIG"
-    "ARCH;PLUGINS;INPUT_VALUES;OPTIONS;DEPENDS")
+    "ARCH;PLUGINS;INPUT_VALUES;STATE;LAST;OPTIONS;DEPENDS")
   if(DEFINED ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "tecc_add_model(${name}): unknown arguments: ${ARG_UNPARSED_ARGUMENTS}")
   endif()
@@ -38,6 +39,12 @@ function(tecc_add_model name model)
   endforeach()
   foreach(value IN LISTS ARG_INPUT_VALUES)
     list(APPEND flags "--input-value=${value}")
+  endforeach()
+  foreach(pair IN LISTS ARG_STATE)
+    list(APPEND flags "--state=${pair}")
+  endforeach()
+  foreach(axis IN LISTS ARG_LAST)
+    list(APPEND flags "--last=${axis}")
   endforeach()
   foreach(plugin IN LISTS ARG_PLUGINS)
     if(TARGET "${plugin}")

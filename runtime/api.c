@@ -11,6 +11,7 @@
 #include "runtime/context.h"
 #include "runtime/error.h"
 #include "runtime/signature.h"
+#include "runtime/state/state.h"
 
 const char tecc_api_anchor = 0;
 
@@ -18,50 +19,15 @@ const char tecc_api_anchor = 0;
 static const size_t kFirstOptionsSize = offsetof(model_context_options, flags) + sizeof(uint64_t);
 static const size_t kLargestOptionsSize = 4096;
 
-static int32_t null_argument(const char* name) {
-  return tecc_fail(MODEL_INVALID_ARGUMENT, "the argument '%s' is NULL", name);
-}
-
-static int32_t foreign_context(void) {
-  return tecc_fail(MODEL_INVALID_ARGUMENT, "the context was made by another model's library");
-}
-
-static bool is_own(const model_context* context) {
-  return context->program == &tecc_this_program;
-}
-
-static int32_t enter(model_context* context) {
-  if (!is_own(context)) return foreign_context();
-  if (!atomic_exchange_explicit(&context->in_use, true, memory_order_acquire)) return MODEL_OK;
-  return tecc_fail(MODEL_BUSY, "another thread is using this context: give each thread its own");
-}
-
-static int32_t leave(model_context* context, int32_t status) {
-  atomic_store_explicit(&context->in_use, false, memory_order_release);
-  return status;
-}
-
-/* The GPU of the first tensor that is on one. */
-static int32_t device_of(const model_tensor* inputs, const model_tensor* outputs) {
-  const tecc_program* program = &tecc_this_program;
-  if (program->backend->device_type == MODEL_DEVICE_CPU) return 0;
-  for (size_t i = 0; i < program->input_count; ++i) {
-    if (tecc_is_gpu(inputs[i].device)) return inputs[i].device.device_id;
-  }
-  for (size_t i = 0; i < program->output_count; ++i) {
-    if (tecc_is_gpu(outputs[i].device)) return outputs[i].device.device_id;
-  }
-  return 0;
-}
-
 int32_t model_run(model_context* context, const model_tensor* inputs, size_t input_count,
                   model_tensor* outputs, size_t output_count) {
   TECC_TRY(tecc_check_counts(inputs, input_count, outputs, output_count));
+  if (tecc_this_program.state_count > 0) return tecc_run_on_fresh_state(context, inputs, outputs);
   if (context) {
-    TECC_TRY(enter(context));
-    return leave(context, tecc_context_run(context, inputs, outputs));
+    TECC_TRY(tecc_context_enter(context));
+    return tecc_context_leave(context, tecc_context_run(context, inputs, outputs));
   }
-  TECC_TRY(tecc_implicit_context_borrow(device_of(inputs, outputs), &context));
+  TECC_TRY(tecc_implicit_context_borrow(tecc_device_of(inputs, outputs), &context));
   const int32_t status = tecc_context_run(context, inputs, outputs);
   tecc_implicit_context_return(context);
   return status;
@@ -103,7 +69,7 @@ static int32_t read_options(const model_context_options* given, model_context_op
 }
 
 int32_t model_context_create(const model_context_options* options, model_context** context) {
-  if (!context) return null_argument("context");
+  if (!context) return tecc_null_argument("context");
   *context = NULL;
   model_context_options complete = {.struct_size = sizeof complete};
   if (options) TECC_TRY(read_options(options, &complete));
@@ -113,12 +79,12 @@ int32_t model_context_create(const model_context_options* options, model_context
 int32_t model_context_synchronize(model_context* context) {
   const tecc_backend* backend = tecc_this_program.backend;
   if (!context || !backend->synchronize) return MODEL_OK;
-  TECC_TRY(enter(context));
-  return leave(context, backend->synchronize(context));
+  TECC_TRY(tecc_context_enter(context));
+  return tecc_context_leave(context, backend->synchronize(context));
 }
 
 void model_context_destroy(model_context* context) {
-  if (context && is_own(context)) tecc_context_destroy(context);
+  if (context && context->program == &tecc_this_program) tecc_context_destroy(context);
 }
 
 void model_shutdown(void) {
@@ -164,18 +130,18 @@ int32_t model_output_shapes(const model_tensor* inputs, size_t input_count, int6
 
 int32_t model_context_profile(model_context* context, const model_profile_event** events,
                               size_t* event_count) {
-  if (!context) return null_argument("context");
-  if (!events) return null_argument("events");
-  if (!event_count) return null_argument("event_count");
-  if (!is_own(context)) return foreign_context();
+  if (!context) return tecc_null_argument("context");
+  if (!events) return tecc_null_argument("events");
+  if (!event_count) return tecc_null_argument("event_count");
+  TECC_TRY(tecc_context_check(context));
   if (!context->profiling) {
     return tecc_fail(MODEL_INVALID_ARGUMENT,
                      "the context was created without the flag MODEL_CONTEXT_PROFILE");
   }
   const tecc_backend* backend = tecc_this_program.backend;
-  TECC_TRY(enter(context));
+  TECC_TRY(tecc_context_enter(context));
   const int32_t status = backend->synchronize ? backend->synchronize(context) : MODEL_OK;
   *events = context->profile.events;
   *event_count = status == MODEL_OK ? context->profile.count : 0;
-  return leave(context, status);
+  return tecc_context_leave(context, status);
 }

@@ -13,6 +13,13 @@
  * this to make the linker take them from the archive. */
 extern const char tecc_api_anchor;
 
+typedef enum tecc_transfer {
+  kTransferWithin, /* the device */
+  kTransferToDevice,
+  kTransferToHost,
+  kTransferZeros /* with no source */
+} tecc_transfer;
+
 struct tecc_backend {
   int32_t device_type;
   const char* api_anchor;
@@ -35,6 +42,11 @@ struct tecc_backend {
   int32_t (*copy)(model_context* context, void* target, const void* source, int64_t bytes);
   int32_t (*read)(model_context* context, void* host_target, const void* source, int64_t bytes);
 
+  /* For states, in a run or between runs. It follows all earlier work, and `synchronize` ends it.
+   */
+  int32_t (*transfer)(model_context* context, tecc_transfer kind, void* target, const void* source,
+                      int64_t bytes);
+
   /* The rest may be NULL. */
 
   /* Fails if this processor cannot run the generated host code. */
@@ -45,8 +57,8 @@ struct tecc_backend {
   bool (*has_lent_buffers)(model_context* context);
   /* Waits for the runs so far, and completes the profile. */
   int32_t (*synchronize)(model_context* context);
-  /* Memory for outputs on a GPU. It outlives the contexts. */
-  int32_t (*allocate_output)(int32_t device_id, int64_t bytes, void** data);
+  /* Memory for outputs and states on a GPU. It outlives the contexts. */
+  int32_t (*allocate_output)(int32_t device_id, int64_t bytes, const char* purpose, void** data);
   void (*free_output)(int32_t device_id, void* data);
   /* Releases what contexts share, unless one still uses it. */
   void (*shutdown)(void);

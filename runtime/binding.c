@@ -52,6 +52,9 @@ int32_t tecc_binding_create(tecc_binding** result) {
   for (size_t i = 0; i < program->output_count; ++i) {
     bytes += (size_t)program->outputs[i].rank * sizeof(int64_t);
   }
+  for (size_t i = 0; i < program->state_count; ++i) {
+    bytes += sizeof(void*) + (size_t)program->states[i].tensor.rank * sizeof(int64_t);
+  }
   char* cursor = calloc(1, bytes);
   if (!cursor) return tecc_out_of_host_memory(bytes, "a call's tensors");
 
@@ -63,6 +66,11 @@ int32_t tecc_binding_create(tecc_binding** result) {
   binding->output_shapes = take(&cursor, program->output_count * sizeof(void*));
   for (size_t i = 0; i < program->output_count; ++i) {
     binding->output_shapes[i] = take(&cursor, (size_t)program->outputs[i].rank * sizeof(int64_t));
+  }
+  binding->state_shapes = take(&cursor, program->state_count * sizeof(void*));
+  for (size_t i = 0; i < program->state_count; ++i) {
+    binding->state_shapes[i] =
+        take(&cursor, (size_t)program->states[i].tensor.rank * sizeof(int64_t));
   }
   *result = binding;
   return MODEL_OK;
@@ -114,12 +122,21 @@ static int32_t check_rank_and_sizes(operand op, int64_t* bytes) {
   return MODEL_OK;
 }
 
+static bool has_symbol(const tecc_tensor_spec* spec, int32_t symbol) {
+  for (int32_t axis = 0; axis < spec->rank; ++axis) {
+    if (spec->dims[axis].symbol == symbol) return true;
+  }
+  return false;
+}
+
 static const char* first_input_with_symbol(int32_t symbol) {
   for (size_t i = 0; i < tecc_this_program.input_count; ++i) {
     const tecc_tensor_spec* spec = &tecc_this_program.inputs[i];
-    for (int32_t axis = 0; axis < spec->rank; ++axis) {
-      if (spec->dims[axis].symbol == symbol) return spec->name;
-    }
+    if (has_symbol(spec, symbol)) return spec->name;
+  }
+  for (size_t i = 0; i < tecc_this_program.state_count; ++i) {
+    const tecc_tensor_spec* spec = &tecc_this_program.states[i].tensor;
+    if (has_symbol(spec, symbol)) return spec->name;
   }
   return "";
 }
@@ -152,6 +169,24 @@ static int32_t bind_dimension(operand op, int32_t axis, int64_t* symbols) {
   return MODEL_OK;
 }
 
+static int32_t bind_state_shape(tecc_binding* binding, size_t index) {
+  const tecc_state_spec* spec = &tecc_this_program.states[index];
+  const int64_t* held = binding->held_shapes ? binding->held_shapes[index] : NULL;
+  const model_tensor tensor = {.ndim = spec->tensor.rank, .shape = binding->state_shapes[index]};
+  for (int32_t axis = 0; axis < tensor.ndim; ++axis) {
+    const tecc_dim* fresh = &spec->fresh[axis];
+    const bool is_fixed = fresh->symbol == TECC_DIM_FIXED;
+    tensor.shape[axis] = held       ? held[axis]
+                         : is_fixed ? fresh->size
+                                    : binding->symbols[fresh->symbol];
+  }
+  const operand op = {"state", index, &spec->tensor, &tensor};
+  for (int32_t axis = 0; axis < tensor.ndim; ++axis) {
+    TECC_TRY(bind_dimension(op, axis, binding->symbols));
+  }
+  return MODEL_OK;
+}
+
 int32_t tecc_bind_shapes(tecc_binding* binding, const model_tensor* inputs) {
   const tecc_program* program = &tecc_this_program;
   for (size_t i = 0; i < program->symbol_count; ++i) binding->symbols[i] = kUnbound;
@@ -162,6 +197,7 @@ int32_t tecc_bind_shapes(tecc_binding* binding, const model_tensor* inputs) {
       TECC_TRY(bind_dimension(op, axis, binding->symbols));
     }
   }
+  for (size_t i = 0; i < program->state_count; ++i) TECC_TRY(bind_state_shape(binding, i));
   return program->output_shapes(binding->symbols, binding->output_shapes);
 }
 
@@ -187,10 +223,15 @@ static int32_t check_type(operand op) {
                 tecc_type_text(given).chars);
 }
 
+static bool is_host(model_device device) {
+  const int32_t type = device.device_type;
+  return type == 0 || type == MODEL_DEVICE_CPU || type == MODEL_DEVICE_CUDA_HOST;
+}
+
 static int32_t check_device(operand op, int32_t device_id) {
   const model_device device = op.tensor->device;
   const int32_t type = device.device_type;
-  if (type == 0 || type == MODEL_DEVICE_CPU || type == MODEL_DEVICE_CUDA_HOST) return MODEL_OK;
+  if (is_host(device)) return MODEL_OK;
   if (tecc_this_program.backend->device_type == MODEL_DEVICE_CPU) {
     return refuse(op, MODEL_INVALID_ARGUMENT,
                   "expected host memory, as this is a cpu model, got device type %d", type);
@@ -314,6 +355,20 @@ int32_t tecc_bind_output(tecc_binding* binding, size_t index, const int64_t* sha
   binding->outputs[index].data = (*owned)->data;
   binding->outputs[index].bytes = bytes;
   return MODEL_OK;
+}
+
+int32_t tecc_bind_state_tensor(size_t index, const model_tensor* tensor, tecc_span* span) {
+  const operand op = {"state", index, &tecc_this_program.states[index].tensor, tensor};
+  if (!is_host(tensor->device)) {
+    return refuse(op, MODEL_INVALID_ARGUMENT, "expected host memory, got device type %d",
+                  tensor->device.device_type);
+  }
+  TECC_TRY(check_type(op));
+  TECC_TRY(check_rank_and_sizes(op, &span->bytes));
+  for (int32_t axis = 0; axis < op.spec->rank; ++axis) {
+    if (op.spec->dims[axis].symbol == TECC_DIM_FIXED) TECC_TRY(bind_dimension(op, axis, NULL));
+  }
+  return bind_memory(op, span);
 }
 
 void tecc_binding_finish(tecc_binding* binding, bool succeeded) {

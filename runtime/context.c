@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "runtime/error.h"
+#include "runtime/state/state.h"
 #include "runtime/weights.h"
 
 /* Less than this is not worth giving back. */
@@ -60,7 +61,36 @@ void tecc_context_destroy(model_context* context) {
   tecc_weights_release();
 }
 
+int32_t tecc_context_check(const model_context* context) {
+  if (context->program == &tecc_this_program) return MODEL_OK;
+  return tecc_fail(MODEL_INVALID_ARGUMENT, "the context was made by another model's library");
+}
+
+int32_t tecc_context_enter(model_context* context) {
+  TECC_TRY(tecc_context_check(context));
+  if (!atomic_exchange_explicit(&context->in_use, true, memory_order_acquire)) return MODEL_OK;
+  return tecc_fail(MODEL_BUSY, "another thread is using this context: give each thread its own");
+}
+
+int32_t tecc_context_leave(model_context* context, int32_t status) {
+  atomic_store_explicit(&context->in_use, false, memory_order_release);
+  return status;
+}
+
+int32_t tecc_device_of(const model_tensor* inputs, const model_tensor* outputs) {
+  const tecc_program* program = &tecc_this_program;
+  if (program->backend->device_type == MODEL_DEVICE_CPU) return 0;
+  for (size_t i = 0; i < program->input_count; ++i) {
+    if (tecc_is_gpu(inputs[i].device)) return inputs[i].device.device_id;
+  }
+  for (size_t i = 0; i < program->output_count; ++i) {
+    if (tecc_is_gpu(outputs[i].device)) return outputs[i].device.device_id;
+  }
+  return 0;
+}
+
 static int32_t run_bound(model_context* context) {
+  if (context->state) TECC_TRY(tecc_state_prepare(context));
   if (context->profiling)
     TECC_TRY(tecc_profile_begin(&context->profile, context->binding->symbols));
   uint64_t revision = 0;

@@ -12,6 +12,7 @@ struct model_context {
   const tecc_program* program; /* tells it from another model's context */
   void** input_pointers;
   tecc_binding* binding;
+  struct model_state* state; /* during a step */
   tecc_profile profile;
   uint64_t seed; /* for the next run, or 0 to ask the system */
   /* The largest request for memory in this run, and in all since the buffers were released. */
@@ -36,6 +37,16 @@ static inline void tecc_note_request(model_context* context, int64_t bytes) {
 
 int32_t tecc_context_create(const model_context_options* options, model_context** result);
 void tecc_context_destroy(model_context* context);
+
+/* Fails if it is another model's. */
+int32_t tecc_context_check(const model_context* context);
+/* Fails too if another thread has entered it. */
+int32_t tecc_context_enter(model_context* context);
+/* Gives `status`. */
+int32_t tecc_context_leave(model_context* context, int32_t status);
+
+/* The GPU of the first tensor that is on one, or else 0. */
+int32_t tecc_device_of(const model_tensor* inputs, const model_tensor* outputs);
 
 int32_t tecc_context_run(model_context* context, const model_tensor* inputs, model_tensor* outputs);
 

@@ -35,3 +35,7 @@ int32_t tecc_check_fault(int32_t fault) {
 const char* tecc_error_message(void) {
   return message;
 }
+
+int32_t tecc_null_argument(const char* name) {
+  return tecc_fail(MODEL_INVALID_ARGUMENT, "the argument '%s' is NULL", name);
+}

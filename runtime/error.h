@@ -21,3 +21,5 @@ __attribute__((cold)) int32_t tecc_out_of_host_memory(size_t bytes, const char* 
 int32_t tecc_check_fault(int32_t fault);
 
 const char* tecc_error_message(void);
+
+int32_t tecc_null_argument(const char* name);

@@ -131,6 +131,8 @@ typedef struct model_signature {
   size_t metadata_count;
   const model_metadata_item* metadata; /* in the order of the keys */
   const char* chosen_arch;             /* cpu: the one of `arch` whose code runs here; else "" */
+  size_t state_count;                  /* 0 unless the model was compiled with --state */
+  const model_tensor_info* states;     /* each named as the input that it feeds */
 } model_signature;
 
 typedef struct model_profile_event {

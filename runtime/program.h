@@ -37,6 +37,17 @@ typedef struct tecc_tensor_spec {
   const tecc_dim* dims;
 } tecc_tensor_spec;
 
+/* A tensor that the library keeps from step to step. */
+typedef struct tecc_state_spec {
+  tecc_tensor_spec tensor;
+  const tecc_dim* fresh; /* fixed sizes, and symbols of the inputs */
+  int32_t growing_axis;  /* or -1. Its buffer has the call's `capacity` there. */
+  int32_t batch_axis;    /* or -1 */
+  int32_t may_stay;      /* some steps leave it as it is, so it does not depend on their tokens */
+  uint8_t stored_code;   /* its type in memory */
+  uint8_t stored_bits;
+} tecc_state_spec;
+
 typedef struct model_labels tecc_labels;
 
 /* A kernel's argument. Both members are 8 bytes wide, as the kernels' parameters are. */
@@ -99,6 +110,10 @@ typedef struct tecc_call {
   /* cuda only: the GPU, as in 86, and its multiprocessors, up to TECC_ARRIVAL_COUNTERS. */
   int32_t sm;
   int32_t multiprocessors;
+  /* Only with a state: its buffers, their room, and on cuda a copy of `symbols` on the GPU. */
+  void* const* states;
+  int64_t capacity;
+  const int64_t* device_symbols;
 } tecc_call;
 
 typedef struct tecc_backend tecc_backend;
@@ -123,6 +138,10 @@ typedef struct tecc_program {
   size_t output_count;
   const tecc_tensor_spec* outputs;
   const tecc_labels* output_labels; /* NULL, or one for each output */
+  size_t state_count;
+  const tecc_state_spec* states;
+  /* The most positions that a step may fill in a growing state. */
+  int64_t (*state_room)(const int64_t* symbols);
   size_t metadata_item_count;
   const struct model_metadata_item* metadata_items;
   size_t launch_count;
@@ -180,6 +199,10 @@ int32_t tecc_workspace(tecc_call* call, size_t slot, int64_t bytes, int64_t kept
 /* Gives the memory that output `index` is to be written to (on cuda, aligned to 16 bytes).
  * Called once per output, as soon as its shape is known. */
 int32_t tecc_output(tecc_call* call, size_t index, const int64_t* shape, void** data);
+
+/* If the step succeeds, state `index` has this shape, and a copy of the dense `data`. With no data
+ * it is what kernels left in its buffer. */
+int32_t tecc_commit_state(tecc_call* call, size_t index, const int64_t* shape, const void* data);
 
 /* Copies within the device, in order with the launches. */
 int32_t tecc_copy(tecc_call* call, void* target, const void* source, int64_t bytes);

@@ -26,17 +26,19 @@ static model_tensor_info describe_tensor(const tecc_tensor_spec* spec, model_dim
                              .dims = dims};
 }
 
-/* Counts through the inputs, then the outputs. */
+/* Counts through the inputs, the outputs and the states. */
 static const tecc_tensor_spec* spec_at(size_t index) {
   const tecc_program* program = &tecc_this_program;
   if (index < program->input_count) return &program->inputs[index];
-  return &program->outputs[index - program->input_count];
+  index -= program->input_count;
+  if (index < program->output_count) return &program->outputs[index];
+  return &program->states[index - program->output_count].tensor;
 }
 
 /* One block holds the signature, then the tensors, then their dimensions. */
 static model_signature* build(void) {
   const tecc_program* program = &tecc_this_program;
-  const size_t tensor_count = program->input_count + program->output_count;
+  const size_t tensor_count = program->input_count + program->output_count + program->state_count;
   size_t bytes = sizeof(model_signature) + tensor_count * sizeof(model_tensor_info);
   for (size_t i = 0; i < tensor_count; ++i) bytes += (size_t)spec_at(i)->rank * sizeof(model_dim);
   model_signature* signature = malloc(bytes);
@@ -63,7 +65,9 @@ static model_signature* build(void) {
                                  .output_labels = program->output_labels,
                                  .metadata_count = program->metadata_item_count,
                                  .metadata = program->metadata_items,
-                                 .chosen_arch = program->cpu_level ? program->cpu_level : ""};
+                                 .chosen_arch = program->cpu_level ? program->cpu_level : "",
+                                 .state_count = program->state_count,
+                                 .states = tensors + program->input_count + program->output_count};
   return signature;
 }
 

@@ -199,7 +199,8 @@ static bool keep_spare(const tecc_owned_tensor* owned) {
 static int32_t allocate_data(tecc_owned_tensor* owned, int64_t bytes) {
   if (bytes == 0) return MODEL_OK;
   if (tecc_is_gpu(owned->device)) {
-    return tecc_this_program.backend->allocate_output(owned->device.device_id, bytes, &owned->data);
+    return tecc_this_program.backend->allocate_output(owned->device.device_id, bytes, "an output",
+                                                      &owned->data);
   }
   owned->capacity = (size_t)bytes;
   if (owned->capacity >= kLeastSpareBytes) {

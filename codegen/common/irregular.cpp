@@ -1,5 +1,6 @@
 #include "codegen/common/irregular.h"
 
+#include "codegen/common/append.h"
 #include "codegen/common/fft.h"
 #include "codegen/common/irregular_kernels.h"
 
@@ -94,6 +95,7 @@ void register_irregular_implementations(Registry& registry) {
     registry.add(implementation("scatter", "scatter", device, build_scatter));
     registry.add(implementation("suppress", "suppress", device, build_suppress));
     registry.add(implementation("tree_ensemble", "tree_ensemble", device, build_tree_ensemble));
+    registry.add({cat(device, ".append"), "append_in_place", device, 10, plan_append});
     registry.add({cat(device, ".fft"), "fft", device, 10, plan_fft});
   }
   registry.add(implementation("insertion_sort", "argsort", Device::kCpu, build_insertion_sort,

@@ -11,6 +11,7 @@
 #include "ir/loop/library_call.h"
 #include "passes/loop/pipeline.h"
 #include "passes/loop/vectorize.h"
+#include "passes/state/fold_grouped_heads.h"
 
 namespace tecc {
 namespace cuda {
@@ -96,6 +97,10 @@ class CudaBackend : public Backend {
   }
 
   Tensorizer tensorizer() const override { return tensorize; }
+
+  std::vector<Pass<Graph>> graph_passes() const override {
+    return {{"fold_grouped_heads", fold_grouped_heads}};
+  }
 
   /// After a ReLU their zero point is then 0, as is the padding that cp.async gives.
   std::optional<DType> code_type() const override { return DType::kU8; }

@@ -54,20 +54,44 @@ class CudaWriter : public KernelWriter {
       return dependent != nullptr && dependent->contains(buffer) ? "TECC_DEPENDENT"
                                                                  : "__restrict__";
     };
-    code().list(kernel.name + "(", declare_parameters(kernel, qualifier), ") {");
+    std::vector<std::string> parameters = declare_parameters(kernel, qualifier);
+    for (const Index symbol : kernel.running_symbols) {
+      std::ranges::replace(parameters, "int64_t " + name_of(symbol),
+                           cat("const int64_t* ", name_of(symbol), "address"));
+    }
+    code().list(kernel.name + "(", parameters, ") {");
     if (dependent != nullptr) {
       const auto place = kernel.body.begin() + static_cast<std::ptrdiff_t>(
                                                    independent_statements(kernel.body, *dependent));
       kernel.body.insert(
           place, {.kind = StmtKind::kEvaluate, .value = intrinsics::wait_for_earlier_kernels({})});
     }
-    code().paste(code().capture([&] { write_body(kernel); }));
+    code().paste(code().capture([&] {
+      read_running_symbols(kernel.running_symbols, bound.grid, dependent != nullptr);
+      write_body(kernel);
+    }));
     code().line("}");
     if (has_wgmma) code().line("#endif");
     return {bound.grid, bound.block, shared_.bytes, has_wgmma};
   }
 
  private:
+  /// The host then launches enough blocks for many tokens to come, and the spare ones leave. The
+  /// next kernel relies on this one to have waited for those before it.
+  void read_running_symbols(const Indices& symbols, const Indices& grid, bool launches_early) {
+    for (const Index symbol : symbols) {
+      code().line("const int64_t ", name_of(symbol), " = *", name_of(symbol), "address;");
+    }
+    for (size_t axis = 0; axis < grid.size(); ++axis) {
+      if (!mentions_any(grid[axis], symbols)) continue;
+      const Expr is_spare = less_equal(grid[axis], intrinsics::block_index(axis)({}));
+      code().block(cat("if (", expr(is_spare), ")"), [&] {
+        if (launches_early) code().line(expr(intrinsics::wait_for_earlier_kernels({})), ";");
+        code().line("return;");
+      });
+    }
+  }
+
   void write_statement(const Stmt& statement) override {
     if (statement.kind == StmtKind::kBarrier) return code().line("__syncthreads();");
     if (statement.kind == StmtKind::kAllocate && statement.buffer->scope == Scope::kShared) {

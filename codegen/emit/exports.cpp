@@ -41,7 +41,7 @@ std::string with_prefix(const std::string& header, const std::set<std::string>& 
     std::string word(start, end);
     const size_t at = word.find(kOwnPrefix);
     const bool is_function = at == 0 && endings.contains(word.substr(kOwnPrefix.size()));
-    if (is_function || word == "TECC_FUNCTIONS_OF_model_H") {
+    if (is_function || word == "TECC_FUNCTIONS_OF_model_H" || word == "TECC_STATE_OF_model_H") {
       word.replace(at, kOwnPrefix.size(), prefix);
     }
     renamed += word;
@@ -61,8 +61,10 @@ void check_symbol_prefix(const std::string& prefix) {
   }
 }
 
-Exports name_exports(const std::string& prefix) {
-  const std::string header = read_file(installation_root() / "share/tecc/runtime/model_abi.h");
+Exports name_exports(const std::string& prefix, bool has_state) {
+  const auto folder = installation_root() / "share/tecc/runtime";
+  const std::string header = read_file(folder / "model_abi.h") +
+                             (has_state ? "\n" + read_file(folder / "state/model_state.h") : "");
   const std::set<std::string> endings = function_endings(header);
   Exports exports{.declarations = with_prefix(header, endings, prefix),
                   .link_flags = {"-Wl,--version-script=exports.map"}};

@@ -16,6 +16,6 @@ struct Exports {
 void check_symbol_prefix(const std::string& prefix);
 
 /// The runtime is built once, with the prefix "model", so the linker gives it any other names.
-Exports name_exports(const std::string& prefix);
+Exports name_exports(const std::string& prefix, bool has_state);
 
 }  // namespace tecc

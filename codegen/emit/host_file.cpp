@@ -9,9 +9,9 @@ namespace {
 
 using Texts = std::vector<std::string>;
 
-std::string tensor_row(const TensorSpec& tensor, const Indices& symbols) {
+std::string dims_text(const Shape& shape, const Indices& symbols) {
   Texts dims;
-  for (const Index dim : tensor.shape) {
+  for (const Index dim : shape) {
     const auto symbol = std::ranges::find(symbols, dim);
     const std::string source = dim.constant()            ? "TECC_DIM_FIXED"
                                : symbol == symbols.end() ? "TECC_DIM_DERIVED"
@@ -19,9 +19,30 @@ std::string tensor_row(const TensorSpec& tensor, const Indices& symbols) {
     dims.push_back(
         cat("{", source, ", ", dim.constant().value_or(0), ", ", c_string(to_string(dim)), "}"));
   }
+  return dims.empty() ? "NULL" : cat("(const tecc_dim[]){", join(dims), "}");
+}
+
+std::string tensor_row(const TensorSpec& tensor, const Indices& symbols) {
   return cat("{", c_string(tensor.name), ", ", int{tensor.type_code}, ", ", int{tensor.type_bits},
-             ", ", dims.size(), ", ",
-             dims.empty() ? "NULL" : cat("(const tecc_dim[]){", join(dims), "}"), "}");
+             ", ", tensor.shape.size(), ", ", dims_text(tensor.shape, symbols), "}");
+}
+
+Texts write_states(Code& code, const Program& program) {
+  const Graph& graph = *program.graph;
+  if (graph.states.empty()) return {};
+  const Indices symbols = input_symbols(graph);
+  Texts rows;
+  for (const StateSpec& state : graph.states) {
+    const Value parameter(*graph.main.parameters[graph.inputs.size() + rows.size()]);
+    const DType type = program.buffers.at(parameter)->type;
+    const TensorSpec stored =
+        type == parameter.dtype() ? state.tensor : TensorSpec::of("", {type, {}});
+    rows.push_back(cat("{", tensor_row(state.tensor, symbols), ", ",
+                       dims_text(state.fresh, symbols), ", ", state.growing_axis.value_or(-1), ", ",
+                       state.batch_axis.value_or(-1), ", ", state.may_stay ? 1 : 0, ", ",
+                       int{stored.type_code}, ", ", int{stored.type_bits}, "}"));
+  }
+  return {write_table(code, "tecc_state_spec", "state", rows), ".state_room = state_room"};
 }
 
 Texts write_signature(Code& code, const Graph& graph) {
@@ -121,6 +142,7 @@ std::string write_host_file(const Program& program, const Backend& backend,
   Texts fields = write_signature(code, *program.graph);
   for (const std::string& field : write_labels(code, program.graph->outputs))
     fields.push_back(field);
+  for (const std::string& field : write_states(code, program)) fields.push_back(field);
   Texts properties;
   for (const auto& [key, value] : metadata) {
     properties.push_back(cat("{", c_string(key), ", ", c_string(value), ", ", value.size(), "}"));
@@ -176,6 +198,12 @@ std::string write_header(const Graph& graph, const Backend& backend, const std::
       if (const auto& labels = (*tensors)[k].labels)
         code.line(" *      Labels: ", join(label_literals(*labels)));
     }
+  }
+  if (!graph.states.empty()) code.line(" *\n * State:");
+  for (size_t k = 0; k < graph.states.size(); ++k) {
+    const TensorSpec& tensor = graph.states[k].tensor;
+    const std::string type = c_string(describe_type(tensor));
+    code.line(" *   ", k, "  ", c_string(tensor.name), "  ", type.substr(1, type.size() - 2));
   }
   code.line(" */\n");
   return code.text() + abi;

@@ -5,6 +5,7 @@
 
 #include "codegen/emit/launcher.h"
 #include "ir/ops/ops.h"
+#include "ir/ops/state.h"
 
 namespace tecc {
 namespace {
@@ -68,18 +69,25 @@ class RunWriter : public HostWriter {
         functions_(functions),
         program_(program),
         device_code_(device_code),
+        device_(device),
         arenas_(device_code.arenas) {
     for (const auto& [value, buffer] : program.buffers) shapes_[buffer] = value.shape();
     const Region& main = program.graph->main;
+    const size_t inputs = program.graph->inputs.size();
     for (size_t k = 0; k < main.parameters.size(); ++k) {
-      code.line("char* const ", pointer(Value(*main.parameters[k])), " = call->inputs[", k, "];");
+      code.line("char* const ", pointer(Value(*main.parameters[k])), " = call->",
+                k < inputs ? cat("inputs[", k, "];") : cat("states[", k - inputs, "];"));
     }
     for (const auto& [buffer, data] : program.weights) {
       addresses_[buffer] = {cat("(char*)call->weights + ", weights.at(buffer))};
       if (program.isolates_tensors) isolate_weight(buffer);
     }
     addresses_[arrival_counters()] = {"(char*)call->arrivals"};
+    if (!program.graph->states.empty()) {
+      code.line("const int64_t ", name_of(state_capacity()), " = call->capacity;");
+    }
     if (device == Device::kCuda) {
+      ceilings_ = write_ceilings(code, *this, running_symbols(*program.graph));
       for (const Index symbol : {gpu_architecture(), gpu_multiprocessors()}) {
         code.line("const int64_t ", name_of(symbol), " = call->", symbol.name(), ";");
       }
@@ -133,20 +141,30 @@ class RunWriter : public HostWriter {
     code.list(cat("TECC_TRY(", function, "("), concatenated(Texts{"call"}, arguments), "));");
   }
 
+  std::string shape_text(const Shape& shape) {
+    Texts dims;
+    for (const Index dim : shape) dims.push_back(index(dim));
+    return dims.empty() ? "NULL" : cat("(const int64_t[]){", join(dims), "}");
+  }
+
   void write_output(const Buffer* buffer) {
     const auto pending = pending_outputs_.extract(buffer);
     if (pending.empty()) return;
-    Texts dims;
-    for (const Index dim : program_.graph->outputs[pending.mapped()].shape) {
-      dims.push_back(index(dim));
-    }
-    const std::string shape = dims.empty() ? "NULL" : cat("(const int64_t[]){", join(dims), "}");
+    const std::string shape = shape_text(program_.graph->outputs[pending.mapped()].shape);
     code().line("void* ", name_of(buffer), ";");
     write_try("tecc_output", {cat(pending.mapped()), shape, "&" + name_of(buffer)});
   }
 
   std::string bytes(const Buffer* buffer) {
     return bytes(buffer->type, shapes_.contains(buffer) ? shapes_[buffer] : Shape{buffer->size});
+  }
+
+  /// It stays the same from token to token, and so do the addresses of the buffers above it.
+  std::string room_for(const Buffer* buffer) {
+    const Shape shape = shapes_.contains(buffer) ? shapes_[buffer] : Shape{buffer->size};
+    const Shape roomy = substitute(shape, ceilings_);
+    return roomy == shape ? bytes(buffer)
+                          : cat("size_max(", bytes(buffer), ", ", bytes(buffer->type, roomy), ")");
   }
 
   void isolate(const Buffer* buffer) {
@@ -184,7 +202,7 @@ class RunWriter : public HostWriter {
     for (const auto& [buffer, lower_placements] : arena) {
       std::set<size_t> below;
       for (const size_t lower : lower_placements) below.insert(end_entries[lower]);
-      const Texts extent{highest(below), bytes(buffer)};
+      const Texts extent{highest(below), room_for(buffer)};
       addresses_[buffer] = {cat(base, " + ", extent[0]),
                             {{base, "char*"}, {ends, "const int64_t*"}}};
       const auto [known, is_new] = known_ends.emplace(extent, extents.size());
@@ -219,6 +237,13 @@ class RunWriter : public HostWriter {
       arguments.back() = cat("(char*)", arguments.back(), " + (", index(skipped), ")");
     }
     for (const Index size : launcher_sizes(launch)) arguments.push_back(index(size));
+    const Indices symbols =
+        device_ == Device::kCuda ? program_.kernels[launch.kernel].running_symbols : Indices();
+    for (const Index symbol : symbols) {
+      const Indices all = input_symbols(*program_.graph);
+      arguments.push_back(cat("call->device_symbols + ",
+                              std::ranges::find(all, launch.symbols.at(symbol)) - all.begin()));
+    }
     Texts nodes;
     for (const std::string& node : launch.nodes) nodes.push_back(c_string(node));
     code.comment(cat(kernel, nodes.empty() ? "" : ": ", join(nodes)));
@@ -437,11 +462,21 @@ class RunWriter : public HostWriter {
     }
   }
 
+  void write_commit(const Node& node) {
+    const Value next = node.operands[0];
+    const bool needs_copy = !is_in_place(next) && product(next.shape()) != 0;
+    write_try("tecc_commit_state",
+              {cat(node.integer("state")), shape_text(node.attribute<Indices>("shape")),
+               needs_copy ? pointer(next) : "NULL"});
+  }
+
   void write_host_step(const Step& step) {
     if (step.node->is("require")) {
       write_requirement(*step.node);
     } else if (step.node->is("bind_symbol")) {
       write_binding(*step.node);
+    } else if (step.node->is("commit_state")) {
+      write_commit(*step.node);
     } else if (step.node->is("if")) {
       write_if(step);
     } else {
@@ -463,7 +498,9 @@ class RunWriter : public HostWriter {
   Code& functions_;
   const Program& program_;
   const DeviceCode& device_code_;
+  Device device_;
   std::map<const Step*, Arena> arenas_;
+  Substitution ceilings_;  // of the running symbols
   std::map<const Buffer*, Shape> shapes_;
   std::map<const Buffer*, Address> addresses_;
   std::map<const Buffer*, size_t> pending_outputs_;
@@ -513,7 +550,9 @@ void write_launch_costs(Code& code, const Program& program) {
 
 Indices input_symbols(const Graph& graph) {
   Indices symbols;
-  for (const TensorSpec& input : graph.inputs) {
+  std::vector<TensorSpec> tensors = graph.inputs;
+  for (const StateSpec& state : graph.states) tensors.push_back(state.tensor);
+  for (const TensorSpec& input : tensors) {
     for (const Index dim : input.shape) {
       TECC_ASSERT(dim.constant() || is_symbol(dim));
       if (is_symbol(dim) && !mentions_any(dim, symbols)) symbols.push_back(dim);
@@ -539,6 +578,14 @@ void write_shape_functions(Code& code, const Program& program) {
   code.line();
   code.block("static void launch_costs(const int64_t* symbols, tecc_cost* costs)",
              [&] { write_launch_costs(code, program); });
+  if (program.graph->states.empty()) return;
+  code.line();
+  code.block("static int64_t state_room(const int64_t* symbols)", [&] {
+    HostWriter writer(code, *program.graph, "symbols");
+    Index room = 0;
+    for (const StateSpec& state : program.graph->states) room = max(room, state.room);
+    code.line("return ", writer.index(room), ";");
+  });
 }
 
 }  // namespace tecc

@@ -45,9 +45,22 @@ Indices symbols_of_launcher(const Kernel& kernel, const KernelCall& call) {
   return symbols;
 }
 
+Substitution write_ceilings(Code& code, ExprWriter& writer, const Indices& running_symbols) {
+  Substitution ceilings;
+  for (const Index symbol : running_symbols) {
+    const Index ceiling =
+        Index::symbol(symbol.name() + "_ceiling", symbol.lower_bound(), symbol.upper_bound());
+    if (!ceilings.emplace(symbol, ceiling).second) continue;
+    code.line("const int64_t ", writer.name_of(ceiling), " = size_ceiling(", writer.name_of(symbol),
+              ", ", symbol.upper_bound(), ");");
+  }
+  return ceilings;
+}
+
 void write_launcher(Code& code, const Kernel& kernel, const KernelCall& call, Device device) {
   FaultTable no_faults;
   ExprWriter writer(code, no_faults);
+  const Indices running = device == Device::kCuda ? kernel.running_symbols : Indices();
   Texts parameters{"size_t launch"};
   Texts values;
   for (const Buffer* buffer : kernel.parameters.buffers) {
@@ -58,7 +71,12 @@ void write_launcher(Code& code, const Kernel& kernel, const KernelCall& call, De
     parameters.push_back("int64_t " + writer.name_of(symbol));
   }
   for (const Index symbol : kernel.parameters.symbols) {
-    values.push_back(cat("{.size = ", writer.name_of(symbol), "}"));
+    const std::string name = writer.name_of(symbol);
+    values.push_back(mentions_any(symbol, running) ? cat("{(void*)", name, "address}")
+                                                   : cat("{.size = ", name, "}"));
+  }
+  for (const Index symbol : running) {
+    parameters.push_back(cat("const int64_t* ", writer.name_of(symbol), "address"));
   }
   const Stmt* loop = launch_loop_of(kernel.body);
   if (loop != nullptr) values.emplace_back("{.size = counter}");
@@ -71,7 +89,10 @@ void write_launcher(Code& code, const Kernel& kernel, const KernelCall& call, De
   const std::string service = library_call ? library_call->library : to_string(device);
   const auto write_launch = [&](const std::string& before, const std::string& after) {
     code.list("const tecc_argument arguments[] = {", values, "};");
-    for (const Index size : call.geometry) arguments.push_back(writer.index(size));
+    const Substitution ceilings = write_ceilings(code, writer, running);
+    for (const Index size : call.geometry) {
+      arguments.push_back(writer.index(max(size, substitute(size, ceilings))));
+    }
     code.list(cat(before, "tecc_launch_", service, "("), arguments, after);
   };
   write_helper(code, "launch_" + kernel.name, parameters, [&] {

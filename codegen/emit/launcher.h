@@ -3,6 +3,7 @@
 #pragma once
 
 #include "codegen/backend.h"
+#include "codegen/emit/expr_writer.h"
 
 namespace tecc {
 
@@ -13,7 +14,11 @@ void write_helper(Code& code, const std::string& name, const std::vector<std::st
 /// The symbols that a kernel, its geometry and its condition depend on.
 Indices symbols_of_launcher(const Kernel& kernel, const KernelCall& call);
 
-/// Writes launch_<kernel>, which takes the launch's number, the buffers and then those symbols.
+/// Defines for each running symbol the size up to which a CUDA graph serves, and gives those.
+Substitution write_ceilings(Code& code, ExprWriter& writer, const Indices& running_symbols);
+
+/// Writes launch_<kernel>, which takes the launch's number, the buffers and then those symbols. On
+/// cuda the addresses of its running symbols follow.
 void write_launcher(Code& code, const Kernel& kernel, const KernelCall& call, Device device);
 
 }  // namespace tecc

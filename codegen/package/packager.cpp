@@ -77,7 +77,8 @@ std::string write_makefile(const Recipe& recipe, Device device) {
   Code code;
   code.line(kMakefileMark, " `make` builds model.so with only a C compiler.\n");
   code.line("CFLAGS += ", join(kCompileFlags, " "), " -I.");
-  code.line("RUNTIME = $(patsubst %.c,%.o,$(wildcard runtime/*.c runtime/", device, "/*.c))\n");
+  code.line("RUNTIME = $(patsubst %.c,%.o,$(wildcard runtime/*.c runtime/state/*.c runtime/",
+            device, "/*.c))\n");
   code.line("model.so: ", join(objects_of(concatenated(recipe.code, recipe.weights)), " "),
             " $(RUNTIME)", is_external ? " | " + weight_file : "");
   code.line("\t$(CC) ", join(recipe.link_flags, " "), " -o $@ $^ ", join(kLibraries, " "), "\n");
@@ -102,7 +103,7 @@ Command runtime_for(const Target& target, const CCompiler& compiler) {
   compiler.expect_family(family_of(target));
   const fs::path share = installation_root() / "share/tecc";
   std::set<std::string> sources;
-  for (const char* folder : {"runtime", "runtime/cpu"}) {
+  for (const char* folder : {"runtime", "runtime/cpu", "runtime/state"}) {
     for (const auto& entry : fs::directory_iterator(share / folder)) {
       if (entry.path().extension() == ".c") sources.insert(entry.path());
     }
@@ -213,7 +214,7 @@ StagedLibrary::StagedLibrary(const std::vector<Level>& levels, const Backend& ba
   std::vector<const Program*> programs;
   for (const Level& level : levels) programs.push_back(level.program);
   const WrittenWeights weights = write_weights(programs, options_.has_external_weights, folder);
-  const Exports exports = name_exports(options_.symbol_prefix);
+  const Exports exports = name_exports(options_.symbol_prefix, !programs[0]->graph->states.empty());
   Recipe recipe{.weights = units_of(weights.embeddings, {}),
                 .link_flags = concatenated(kLinkFlags, exports.link_flags)};
   for (size_t position = 0; position < levels.size(); ++position) {

@@ -24,11 +24,25 @@ struct TensorSpec {
   static TensorSpec of(std::string name, const TensorType& type);
 };
 
+/// A tensor that the library keeps from step to step.
+struct StateSpec {
+  TensorSpec tensor;   // as the model's input had it
+  std::string output;  // that gives its next value
+  Shape fresh;         // constants, and symbols of the inputs
+  /// Along this one it grows in place. Its parameter has `state_capacity()` there.
+  std::optional<int> growing_axis;
+  std::optional<int> batch_axis;
+  Index room;  // the most that a step fills along the growing axis
+  /// Whether some steps leave it as it is, as they do a cross-attention's cache.
+  bool may_stay = false;
+};
+
 /// Each size of an input is a constant or a symbol.
 struct Graph {
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
   Region main;
+  std::vector<StateSpec> states;  // the parameters that follow the inputs
 };
 
 bool is_produced_by(Value value, std::string_view op_name);

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "ir/ops/state.h"
+
 namespace tecc {
 namespace {
 
@@ -21,11 +23,13 @@ Indices variables_bound_in(const Node& node) {
 class Verifier {
  public:
   void verify_graph(const Graph& graph) {
-    if (graph.inputs.size() != graph.main.parameters.size() ||
+    if (graph.inputs.size() + graph.states.size() != graph.main.parameters.size() ||
         graph.outputs.size() != graph.main.results.size()) {
       refuse("the signature does not match the graph");
     }
     for (const TensorSpec& input : graph.inputs) define(input.shape);
+    for (const StateSpec& state : graph.states) define(state.tensor.shape);
+    if (!graph.states.empty()) define({state_capacity()});
     verify_region(graph.main);
   }
 

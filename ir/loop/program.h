@@ -30,6 +30,8 @@ struct Kernel {
   KernelParameters parameters;  // fixed before loop passes, which may reorder or drop uses
   Block body;
   Expr condition = boolean(true);  // on symbols: the host launches it only where this holds
+  /// cuda: those of its symbols that it reads from memory, so that a graph outlasts their values.
+  Indices running_symbols;
 };
 
 /// In elements.

@@ -1,5 +1,7 @@
 #include "ir/ops/ops.h"
 
+#include "ir/ops/state.h"
+
 namespace tecc {
 namespace {
 
@@ -9,7 +11,7 @@ OpTable& op_table() {
   static OpTable* const table = [] {
     auto* ops = new OpTable;
     for (const auto& family :
-         {data_ops(), linear_ops(), quantized_ops(), control_ops(), irregular_ops()}) {
+         {data_ops(), linear_ops(), quantized_ops(), control_ops(), irregular_ops(), state_ops()}) {
       for (const Op& op : family) ops->emplace(op.name, op);
     }
     return ops;

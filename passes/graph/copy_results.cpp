@@ -63,7 +63,7 @@ class Copier {
 }  // namespace
 
 Graph copy_results(const Graph& graph) {
-  return {graph.inputs, graph.outputs, Copier().rebuild(graph.main)};
+  return {graph.inputs, graph.outputs, Copier().rebuild(graph.main), graph.states};
 }
 
 }  // namespace tecc

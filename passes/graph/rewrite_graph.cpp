@@ -4,6 +4,8 @@
 #include <ranges>
 #include <set>
 
+#include "ir/ops/state.h"
+
 namespace tecc {
 namespace {
 
@@ -31,7 +33,8 @@ class Liveness {
     use(region.results);
     for (const auto& node : std::views::reverse(region.nodes)) {
       const auto is_used = [&](Index symbol) { return symbols_.contains(as_atom(symbol)); };
-      if (traits_of(*node).has_effect || std::ranges::any_of(symbols_bound_by(*node), is_used)) {
+      if (traits_of(*node).has_effect || commits_state(*node) ||
+          std::ranges::any_of(symbols_bound_by(*node), is_used)) {
         nodes_.insert(node.get());
       }
       if (!is_live(*node)) continue;
@@ -105,7 +108,7 @@ Values Rewriting::operator[](const Values& old_values) const {
 
 Graph rewrite_graph(const Graph& graph, const RewriteRule& rule) {
   Rebuilder rebuilder(graph, rule);
-  const Graph result{graph.inputs, graph.outputs, rebuilder.rebuild(graph.main)};
+  const Graph result{graph.inputs, graph.outputs, rebuilder.rebuild(graph.main), graph.states};
   return rebuilder.has_rewritten() ? remove_dead_nodes(result) : result;
 }
 

@@ -6,6 +6,7 @@
 #include "ir/eval/weights.h"
 #include "ir/loop/library_call.h"
 #include "ir/ops/ops.h"
+#include "ir/ops/state.h"
 #include "ir/support/names.h"
 #include "ir/text/printer.h"
 #include "passes/graph/copy_results.h"
@@ -42,6 +43,7 @@ class Storage {
   const Buffer* buffer_of(Value value) {
     const Buffer*& buffer = program_.buffers[value];
     if (buffer != nullptr) return buffer;
+    if (is_in_place(value)) return buffer = buffer_of(strip_views(value.producer()->operands[0]));
     const DType type = types_.contains(value) ? types_.at(value) : value.dtype();
     buffer = make_buffer(value.name(), type, Scope::kGlobal, product(value.shape()));
     if (is_data(value)) {
@@ -295,7 +297,10 @@ std::set<const Block*> main_launches(const std::vector<Block>& launches) {
 class ProgramBuilder {
  public:
   ProgramBuilder(const Graph& graph, const FusedGraph& fused, const SweepLowering& lower_sweeps)
-      : fused_(fused), lower_sweeps_(lower_sweeps), storage_(graph, fused, program_) {
+      : fused_(fused),
+        lower_sweeps_(lower_sweeps),
+        storage_(graph, fused, program_),
+        running_(running_symbols(graph)) {
     program_.graph = &graph;
     program_.steps = build_region(graph.main);
   }
@@ -335,17 +340,26 @@ class ProgramBuilder {
     const std::vector<std::string> nodes = builder.onnx_nodes();
     for (Block& body : launches) {
       const Index flops = mains.contains(&body) ? flops_of(group) : 0;
-      const BufferOffsets offsets = hoist_offsets(body);
-      const Substitution formulas = hoist_long_sizes(body);
+      // What the host works out from a running symbol would be an argument that each token changes.
+      const auto is_running = [&](Index symbol) { return mentions_any(symbol, running_); };
+      const bool may_hoist = running_.empty() || std::ranges::none_of(indices_in(body), is_running);
+      const BufferOffsets offsets = may_hoist ? hoist_offsets(body) : BufferOffsets();
+      const Substitution formulas = may_hoist ? hoist_long_sizes(body) : Substitution();
       const auto [text, symbols] = identify(body);
       const Expr condition = take_condition(body);
       const KernelParameters parameters = parameters_of(body);
-      const auto [known, is_new] = kernel_numbers_.emplace(text, program_.kernels.size());
+      Indices running;
+      std::string key = text;
+      for (const Index symbol : parameters.symbols) {
+        if (is_running(symbol)) running.push_back(symbol);
+        key += is_running(symbol) ? 'r' : 's';
+      }
+      const auto [known, is_new] = kernel_numbers_.emplace(key, program_.kernels.size());
       if (is_new) {
         const std::string name = cat(
             to_identifier(name_for(group, builder.inlined_nodes()), "kernel"), "_", known->second);
         program_.kernels.push_back(
-            {name, comment_for(group, nodes), parameters, std::move(body), condition});
+            {name, comment_for(group, nodes), parameters, std::move(body), condition, running});
         kernel_symbols_.push_back(symbols);
       }
       Substitution own_symbols;
@@ -361,6 +375,7 @@ class ProgramBuilder {
   const SweepLowering& lower_sweeps_;
   Program program_;
   Storage storage_;
+  Indices running_;
   std::unordered_map<std::string, size_t> kernel_numbers_;
   std::vector<Indices> kernel_symbols_;
 };

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/eval/weights.h"
+#include "ir/ops/state.h"
 #include "passes/plan/assign_layouts.h"
 
 namespace tecc {
@@ -72,12 +73,13 @@ std::set<Value> find_activations(const Graph& graph, const FusedGraph& fused) {
   return activations;
 }
 
-/// What the host sees, and the operands of kernels that work at full precision.
-std::set<Value> values_needed_exactly(const Graph& graph, const FusedGraph& fused) {
-  std::set<Value> values = values_seen_by_host(graph);
+/// Those of kernels that work at full precision.
+std::set<Value> operands_needed_exactly(const FusedGraph& fused) {
+  std::set<Value> values;
   const auto is_rounded = [](const auto& port) { return port.second.is_rounded; };
   for (const Group& group : fused.groups) {
-    if (group.implementation == nullptr || std::ranges::any_of(group.plan.inputs, is_rounded)) {
+    if (group.implementation == nullptr || is_in_place(group.root().result()) ||
+        std::ranges::any_of(group.plan.inputs, is_rounded)) {
       continue;
     }
     for (const Value operand : group.root().operands) values.insert(strip_views(operand));
@@ -89,13 +91,28 @@ std::set<Value> values_needed_exactly(const Graph& graph, const FusedGraph& fuse
 
 void narrow_storage(const Graph& graph, Precision precision, FusedGraph& fused) {
   if (precision != Precision::kFp16 && precision != Precision::kBf16) return;
-  const std::set<Value> exact = values_needed_exactly(graph, fused);
-  for (const Value value : find_activations(graph, fused)) {
+  const DType half = precision == Precision::kFp16 ? DType::kF16 : DType::kBF16;
+  const std::set<Value> in_kernels = operands_needed_exactly(fused);
+  const std::set<Value> on_host = values_seen_by_host(graph);
+  const std::set<Value> activations = find_activations(graph, fused);
+  for (size_t state = 0; state < graph.states.size(); ++state) {
+    // A recurrent state would gather the rounding of all its steps.
+    if (!graph.states[state].growing_axis && !graph.states[state].may_stay) continue;
+    const Values values = values_of_state(graph, state);
+    const auto is_among = [&](const std::set<Value>& set) {
+      return std::ranges::any_of(values, [&](Value value) { return set.contains(value); });
+    };
+    if (values[0].dtype() != DType::kF32 || !is_among(activations) || is_among(in_kernels))
+      continue;
+    for (const Value value : values) fused.storage_types[value] = half;
+  }
+  for (const Value value : activations) {
     const auto writer = fused.group_of.find(value.producer());
     // A kernel that takes no epilogue handles its results' buffers itself.
     if (writer == fused.group_of.end() || !writer->second->plan.takes_epilogue) continue;
-    if (value.dtype() != DType::kF32 || exact.contains(value)) continue;
-    fused.storage_types[value] = precision == Precision::kFp16 ? DType::kF16 : DType::kBF16;
+    if (value.dtype() != DType::kF32 || in_kernels.contains(value) || on_host.contains(value))
+      continue;
+    fused.storage_types[value] = half;
   }
 }
 

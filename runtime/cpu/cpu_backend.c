@@ -137,6 +137,13 @@ static int32_t copy(model_context* context, void* target, const void* source, in
   return MODEL_OK;
 }
 
+static int32_t transfer(model_context* context, tecc_transfer kind, void* target,
+                        const void* source, int64_t bytes) {
+  if (kind != kTransferZeros) return copy(context, target, source, bytes);
+  memset(target, 0, (size_t)bytes);
+  return MODEL_OK;
+}
+
 static int32_t read_back(model_context* context, void* target, const void* source, int64_t bytes) {
   TECC_TRY(tecc_check_fault(cpu_of(context)->fault));
   if (bytes > 0) memcpy(target, source, (size_t)bytes);
@@ -215,5 +222,6 @@ const tecc_backend tecc_cpu_backend = {
     .output = output,
     .copy = copy,
     .read = read_back,
+    .transfer = transfer,
     .check_processor = tecc_check_cpu_features,
 };

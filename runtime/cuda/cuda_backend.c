@@ -22,7 +22,7 @@ typedef struct cuda_context {
   tecc_cuda_device* device;
   tecc_cuda_queue queue;
   tecc_cuda_buffer* workspaces;
-  staging* stagings; /* the inputs', then the outputs' */
+  staging* stagings; /* the inputs', then the outputs', then that of the symbols */
   tecc_cuda_buffer read_area;
   tecc_cublas cublas; /* opened by the first library call */
 
@@ -38,8 +38,8 @@ static cuda_context* cuda_of(model_context* context) {
   return (cuda_context*)context;
 }
 
-static size_t tensor_count(void) {
-  return tecc_this_program.input_count + tecc_this_program.output_count;
+static size_t staging_count(void) {
+  return tecc_this_program.input_count + tecc_this_program.output_count + 1;
 }
 
 /* ---- The fault flag ---- */
@@ -97,11 +97,11 @@ static int32_t open_on_device(cuda_context* cuda, cu_stream stream) {
 
 static int32_t open_context(model_context* context, const model_context_options* options) {
   cuda_context* cuda = cuda_of(context);
-  const size_t bytes = tensor_count() * sizeof(staging) +
+  const size_t bytes = staging_count() * sizeof(staging) +
                        tecc_this_program.workspace_count * sizeof(tecc_cuda_buffer);
   cuda->stagings = calloc(1, bytes);
   if (!cuda->stagings) return tecc_out_of_host_memory(bytes, "a context");
-  cuda->workspaces = (tecc_cuda_buffer*)(cuda->stagings + tensor_count());
+  cuda->workspaces = (tecc_cuda_buffer*)(cuda->stagings + staging_count());
 
   TECC_TRY(tecc_cuda_device_retain(options->device_id, &cuda->device));
   TECC_TRY(tecc_cuda_enter(cuda->device));
@@ -109,7 +109,7 @@ static int32_t open_context(model_context* context, const model_context_options*
 }
 
 static void release_grown_buffers(cuda_context* cuda) {
-  for (size_t i = 0; i < tensor_count(); ++i) {
+  for (size_t i = 0; i < staging_count(); ++i) {
     tecc_release_device(&cuda->stagings[i].device);
     tecc_release_pinned(&cuda->stagings[i].pinned);
   }
@@ -189,18 +189,48 @@ static int32_t place(cuda_context* cuda, const tecc_span* span, staging* stage, 
   return span->on_gpu ? MODEL_OK : tecc_reserve_pinned(&cuda->queue, &stage->pinned, bytes);
 }
 
+/* In a step, an input such as a mask grows with each token. Its copy should stay the same. */
+static int64_t bytes_to_upload(int64_t bytes) {
+  const int64_t most_padding = 1 << 20;
+  if (tecc_this_program.state_count == 0 || tecc_this_program.isolates_tensors) return bytes;
+  int64_t unit = 1 << 10;
+  while (unit < bytes && unit < most_padding) unit *= 2;
+  return (bytes + unit - 1) / unit * unit;
+}
+
+static int32_t upload(cuda_context* cuda, staging* stage, const void* source, int64_t bytes) {
+  const int64_t padded = bytes_to_upload(bytes);
+  tecc_note_request(&cuda->base, padded);
+  TECC_TRY(tecc_reserve_device(&cuda->queue, &stage->device, (size_t)padded, 0, "an input"));
+  TECC_TRY(tecc_reserve_pinned(&cuda->queue, &stage->pinned, (size_t)padded));
+  memcpy(stage->pinned.data, source, (size_t)bytes);
+  return tecc_queue_copy(&cuda->queue, kCommandUpload, stage->device.data, stage->pinned.data,
+                         padded);
+}
+
+static int32_t send_symbols(cuda_context* cuda) {
+  tecc_call* call = &cuda->base.call;
+  staging* stage = &cuda->stagings[staging_count() - 1];
+  const size_t bytes = tecc_this_program.symbol_count * sizeof *call->symbols;
+  if (tecc_this_program.state_count == 0 || bytes == 0) return MODEL_OK;
+  TECC_TRY(upload(cuda, stage, call->symbols, (int64_t)bytes));
+  call->device_symbols = (const int64_t*)stage->device.data;
+  return MODEL_OK;
+}
+
 static int32_t send_input(cuda_context* cuda, size_t index) {
   const tecc_span* span = &cuda->base.binding->inputs[index];
   staging* stage = &cuda->stagings[index];
   TECC_TRY(check_gpu_pointer(cuda, span, "input", &tecc_this_program.inputs[index]));
-  TECC_TRY(place(cuda, span, stage, &cuda->base.input_pointers[index]));
-  if (!is_staged(span)) return MODEL_OK;
-  if (span->on_gpu) {
-    return tecc_queue_copy(&cuda->queue, kCommandCopy, stage->device.data, span->data, span->bytes);
+  void** address = &cuda->base.input_pointers[index];
+  if (is_staged(span) && !span->on_gpu) {
+    TECC_TRY(upload(cuda, stage, span->data, span->bytes));
+    *address = stage->device.data;
+    return MODEL_OK;
   }
-  memcpy(stage->pinned.data, span->data, (size_t)span->bytes);
-  return tecc_queue_copy(&cuda->queue, kCommandUpload, stage->device.data, stage->pinned.data,
-                         span->bytes);
+  TECC_TRY(place(cuda, span, stage, address));
+  if (!is_staged(span)) return MODEL_OK;
+  return tecc_queue_copy(&cuda->queue, kCommandCopy, *address, span->data, span->bytes);
 }
 
 static staging* output_staging(cuda_context* cuda, size_t index) {
@@ -244,7 +274,9 @@ static int32_t run_on_device(cuda_context* cuda) {
   const tecc_program* program = &tecc_this_program;
   const tecc_binding* binding = cuda->base.binding;
   tecc_cuda_queue* queue = &cuda->queue;
-  bool waits = cuda->base.implicit || !all_on_gpu(binding->inputs, program->input_count) ||
+  /* A step must know that it succeeded before the state may change. */
+  bool waits = cuda->base.implicit || program->state_count > 0 ||
+               !all_on_gpu(binding->inputs, program->input_count) ||
                !all_on_gpu(binding->outputs, program->output_count);
 
   TECC_TRY(tecc_queue_begin_run(queue));
@@ -257,6 +289,7 @@ static int32_t run_on_device(cuda_context* cuda) {
   if (cuda->fault_stale) TECC_TRY(clear_fault(cuda));
 
   for (size_t i = 0; i < program->input_count; ++i) TECC_TRY(send_input(cuda, i));
+  TECC_TRY(send_symbols(cuda));
   TECC_TRY(program->run(&cuda->base.call));
   for (size_t i = 0; i < program->output_count; ++i) TECC_TRY(request_output(cuda, i));
   if (waits) TECC_TRY(request_fault(cuda));
@@ -311,6 +344,13 @@ static int32_t workspace(model_context* context, size_t slot, int64_t bytes, int
 
 static int32_t copy(model_context* context, void* target, const void* source, int64_t bytes) {
   return tecc_queue_copy(&cuda_of(context)->queue, kCommandCopy, target, source, bytes);
+}
+
+static int32_t transfer(model_context* context, tecc_transfer kind, void* target,
+                        const void* source, int64_t bytes) {
+  cuda_context* cuda = cuda_of(context);
+  TECC_TRY(tecc_cuda_enter(cuda->device));
+  return tecc_cuda_leave(tecc_queue_transfer(&cuda->queue, kind, target, source, bytes));
 }
 
 /* The caller's own copy of the bytes at `address`, if they are of an input on the host. */
@@ -399,6 +439,7 @@ const tecc_backend tecc_cuda_backend = {
     .output = output,
     .copy = copy,
     .read = read_back,
+    .transfer = transfer,
     .check_gpu = tecc_cuda_check_hardware,
     .has_lent_buffers = has_lent_buffers,
     .synchronize = synchronize,

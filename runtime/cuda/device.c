@@ -268,12 +268,16 @@ int32_t tecc_cuda_enter(const tecc_cuda_device* device) {
   return tecc_cuda_check(tecc_cuda_push(device->context), "enter the GPU's context");
 }
 
-int32_t tecc_cuda_allocate_output(int32_t id, int64_t bytes, void** data) {
+int32_t tecc_cuda_allocate_output(int32_t id, int64_t bytes, const char* purpose, void** data) {
   cu_device handle = 0;
   cu_context context = NULL;
   cu_address address = 0;
   TECC_TRY(retain_context(id, &handle, &context));
-  const int32_t status = tecc_cuda_allocate((size_t)bytes, "an output", &address);
+  int32_t status = tecc_cuda_check(tecc_cuda_push(context), "enter the GPU's context");
+  if (status == MODEL_OK) {
+    status = tecc_cuda_allocate((size_t)bytes, purpose, &address);
+    tecc_cuda_pop();
+  }
   if (status != MODEL_OK) tecc_cu.context_release(handle);
   *data = tecc_pointer_of(address);
   return status;

@@ -40,5 +40,5 @@ void tecc_cuda_unload_unused_devices(void);
 int32_t tecc_cuda_enter(const tecc_cuda_device* device);
 
 /* Memory for an output, in the current context. It holds on to that context until it is freed. */
-int32_t tecc_cuda_allocate_output(int32_t id, int64_t bytes, void** data);
+int32_t tecc_cuda_allocate_output(int32_t id, int64_t bytes, const char* purpose, void** data);
 void tecc_cuda_free_output(int32_t id, void* data);

@@ -123,6 +123,24 @@ int32_t tecc_queue_flush(tecc_cuda_queue* queue) {
   return status;
 }
 
+static cu_enum issue_transfer(cu_stream stream, tecc_transfer kind, void* target,
+                              const void* source, size_t bytes) {
+  switch (kind) {
+    case kTransferToDevice: return tecc_cu.upload(tecc_address_of(target), source, bytes, stream);
+    case kTransferToHost: return tecc_cu.download(target, tecc_address_of(source), bytes, stream);
+    case kTransferZeros: return tecc_cu.fill(tecc_address_of(target), 0, bytes, stream);
+    default: return tecc_cu.copy(tecc_address_of(target), tecc_address_of(source), bytes, stream);
+  }
+}
+
+int32_t tecc_queue_transfer(tecc_cuda_queue* queue, tecc_transfer kind, void* target,
+                            const void* source, int64_t bytes) {
+  TECC_TRY(tecc_queue_flush(queue));
+  queue->issued = true;
+  return tecc_cuda_check(issue_transfer(queue->stream, kind, target, source, (size_t)bytes),
+                         "copy a state");
+}
+
 int32_t tecc_queue_wait(tecc_cuda_queue* queue) {
   TECC_TRY(tecc_queue_forbid_capture(queue, "wait for the GPU"));
   return tecc_cuda_check(tecc_cu.stream_wait(queue->stream), "finish the work on the GPU");

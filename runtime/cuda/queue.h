@@ -5,6 +5,7 @@
  * Every function here needs the device's context to be current. */
 #pragma once
 
+#include "runtime/backend.h"
 #include "runtime/cuda/graphs.h"
 #include "runtime/profile.h"
 
@@ -40,6 +41,10 @@ int32_t tecc_queue_add(tecc_cuda_queue* queue, tecc_command command,
                        const tecc_argument* arguments);
 int32_t tecc_queue_copy(tecc_cuda_queue* queue, tecc_command_kind kind, void* target,
                         const void* source, int64_t bytes);
+
+/* Issues the pending commands and then this copy, which is no part of any graph. */
+int32_t tecc_queue_transfer(tecc_cuda_queue* queue, tecc_transfer kind, void* target,
+                            const void* source, int64_t bytes);
 
 /* Issues the pending commands. */
 int32_t tecc_queue_flush(tecc_cuda_queue* queue);

@@ -24,6 +24,13 @@ TECC_INLINE int64_t size_max(int64_t a, int64_t b) {
   return a < 0 || b < 0 ? -1 : max_index(a, b);
 }
 
+/* The next power of two, but at least 64 and at most `most`. */
+TECC_INLINE int64_t size_ceiling(int64_t size, int64_t most) {
+  int64_t ceiling = 64;
+  while (ceiling < size && ceiling <= INT64_MAX / 2) ceiling *= 2;
+  return min_index(max_index(ceiling, size), most);
+}
+
 /* Where the next buffer may start after one of `bytes` at `offset`. */
 TECC_INLINE int64_t end_of(int64_t offset, int64_t bytes) {
   if (offset < 0 || bytes < 0 || bytes > INT64_MAX - TECC_ALIGNMENT - offset) return -1;

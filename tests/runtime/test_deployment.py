@@ -96,7 +96,11 @@ def test_reloading_leaks_no_memory_or_threads(lookups):
 @pytest.mark.parametrize("sanitizer", ["thread", "address,undefined"])
 def test_sanitizers_find_nothing(sanitizer, threads, lookups, tmp_path):
     compiler, *flags = sanitizing_compiler(sanitizer)
-    sources = [*ROOT.glob("runtime/*.c"), *ROOT.glob("runtime/cpu/*.c")]
+    sources = [
+        *ROOT.glob("runtime/*.c"),
+        *ROOT.glob("runtime/cpu/*.c"),
+        *ROOT.glob("runtime/state/*.c"),
+    ]
     library = link_model(
         compiler, tmp_path / "model.so", "-O1", "-isystem", SHIPPED, *flags, *sources
     )

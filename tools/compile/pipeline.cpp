@@ -6,6 +6,8 @@
 #include "codegen/common/irregular.h"
 #include "codegen/package/files.h"
 #include "passes/graph/rewrite_graph.h"
+#include "passes/state/keep_last.h"
+#include "passes/state/keep_state.h"
 #include "tools/compile/report/explain.h"
 #include "tools/compile/report/report.h"
 #include "tools/compile/tune/tuning_file.h"
@@ -133,8 +135,18 @@ std::string compile(Graph graph, const CompileOptions& options, Cache& cache,
   StageLog log(options.ir_folder);
   graph = remove_dead_nodes(graph);
   log.after("import", graph);
-  const Graph imported = options.verify.is_on ? graph : Graph();
   check_node_names(graph, options.fusion);
+  if (!options.last_axes.empty()) {
+    graph = keep_last(graph, options.last_axes);
+    log.after("keep_last", graph);
+  }
+  Graph imported = options.verify.is_on ? graph : Graph();
+  if (!options.states.empty()) {
+    const std::vector<StatePair> pairs = find_state_pairs(graph, options.states);
+    if (options.verify.is_on) imported = as_one_step(imported, pairs);
+    graph = keep_state(graph, pairs);
+    log.after("keep_state", graph);
+  }
   graph = lowering.optimize(std::move(graph), log);
 
   const std::string tuning_notes =

@@ -13,7 +13,9 @@ struct CompileOptions {
   Device device = Device::kCpu;
   std::optional<Precision> precision;  // by default the target's
   std::vector<std::string> archs;
-  std::set<std::string> libraries;  // that the model may call where it finds them
+  std::set<std::string> libraries;           // that the model may call where it finds them
+  std::vector<std::string> states;           // each "auto" or OUTPUT=INPUT
+  std::map<std::string, int64_t> last_axes;  // by output
   FusionOptions fusion;
   PackageOptions package;
   TuneOptions tune;

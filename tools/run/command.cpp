@@ -82,6 +82,7 @@ void print_signature(const Library& library) {
   if (has_choice) std::cout << cat("chosen here: ", model.chosen_arch, '\n');
   print_infos("input ", inputs_of(model));
   print_infos("output", outputs_of(model));
+  if (library.step != nullptr) print_infos("state ", {model.states, model.state_count});
   print_labels(model);
   print_metadata(model);
 }
@@ -225,10 +226,17 @@ bool execute(Command command) {
   const Files files = plan_files(command, model);
   const std::vector<Tensor> inputs = gather_inputs(command, files.inputs, inputs_of(model));
   const SomeTensors expected = read_tensors(files.expected, outputs_of(model));
+  std::vector<std::vector<Tensor>> earlier;
+  for (const std::string& folder : command.earlier_steps) {
+    const auto paths =
+        assign_files(whole_data_set(folder, "input", model.input_count), inputs_of(model), "input");
+    earlier.push_back(
+        complete_inputs(read_tensors(paths, inputs_of(model)), inputs_of(model), {}, 0));
+  }
   model_context_options options = {.threads = command.threads, .device_id = command.device};
   bool all_match = true;
   {
-    Runner runner(library, inputs, options);
+    Runner runner(library, inputs, options, earlier);
     all_match = report_outputs(command, model, runner.outputs(), expected);
     save(files.saved_inputs, inputs);
     save(files.saved_outputs, runner.outputs());
@@ -236,7 +244,7 @@ bool execute(Command command) {
   }
   if (command.profile || !command.trace.empty()) {
     options.flags = MODEL_CONTEXT_PROFILE;
-    Runner profiled(library, inputs, options);
+    Runner profiled(library, inputs, options, earlier);
     print_profile(profiled, command, is_cuda(library));
   }
   return all_match;

@@ -18,6 +18,7 @@ struct Command {
   std::vector<std::string> inputs;
   std::vector<std::string> expected;
   std::string data_set;
+  std::vector<std::string> earlier_steps;  // folders
   std::map<std::string, int64_t> sizes;
   uint64_t seed = 0;
   std::optional<double> tolerance;

@@ -61,6 +61,12 @@ Library::Library(const std::filesystem::path& path)
   bind(context_destroy, "context_destroy");
   bind(output_shapes, "output_shapes");
   bind(shutdown, "shutdown");
+  if (signature_->struct_size <= offsetof(model_signature, states) || signature_->state_count == 0)
+    return;
+  bind(step, "step");
+  bind(state_create, "state_create");
+  bind(state_copy, "state_copy");
+  bind(state_destroy, "state_destroy");
 }
 
 Library::~Library() {

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "runtime/model_abi.h"
+#include "runtime/state/model_state.h"
 #include "tecc/error.h"
 
 namespace tecc::run {
@@ -37,6 +38,11 @@ class Library {
   decltype(&model_context_destroy) context_destroy = nullptr;
   decltype(&model_output_shapes) output_shapes = nullptr;
   decltype(&model_shutdown) shutdown = nullptr;
+  // Null unless it has a state.
+  decltype(&model_step) step = nullptr;
+  decltype(&model_state_create) state_create = nullptr;
+  decltype(&model_state_copy) state_copy = nullptr;
+  decltype(&model_state_destroy) state_destroy = nullptr;
 
  private:
   void* address_of(const char* name) const;

@@ -44,6 +44,9 @@ void declare_data_options(CLI::App& app, tecc::run::Command& command) {
   app.add_option("--data-set", command.data_set, "Run on input_N.pb, and expect output_N.pb")
       ->type_name("DIR")
       ->excludes(inputs, expected);
+  app.add_option("--after", command.earlier_steps, "With a state: first take a step on input_N.pb")
+      ->type_name("DIR")
+      ->allow_extra_args(false);
   app.add_option("--dim", "A named size of the random inputs (default 1)")
       ->type_name("NAME=SIZE")
       ->take_all()

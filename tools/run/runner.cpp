@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <deque>
 
 namespace tecc::run {
 namespace {
@@ -13,6 +14,7 @@ constexpr int kFewestDefaultRuns = 10;
 constexpr int kMostDefaultRuns = 100000;
 
 double timed_run(Runner& runner) {
+  runner.rewind();
   const auto start = std::chrono::steady_clock::now();
   runner.run();
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -21,15 +23,44 @@ double timed_run(Runner& runner) {
 }  // namespace
 
 Runner::Runner(const Library& library, const std::vector<Tensor>& inputs,
-               const model_context_options& options)
+               const model_context_options& options,
+               const std::vector<std::vector<Tensor>>& earlier_inputs)
     : library_(library),
       context_(make_context(library, options)),
+      start_(make_state()),
+      state_(make_state()),
       output_views_(library.signature().output_count) {
+  for (const std::vector<Tensor>& earlier : earlier_inputs) take_earlier_step(earlier);
   for (size_t i = 0; i < inputs.size(); ++i) {
     inputs_.emplace_back(inputs[i], library.signature().inputs[i]);
   }
   for (const InputTensor& input : inputs_) input_views_.push_back(input.view());
+  rewind();
   run();
+}
+
+Runner::State Runner::make_state() const {
+  if (library_.step == nullptr) return nullptr;
+  model_state* state = nullptr;
+  library_.check(library_.state_create(context_.get(), &state));
+  return {state, library_.state_destroy};
+}
+
+void Runner::take_earlier_step(const std::vector<Tensor>& inputs) const {
+  if (!start_) refuse("the library keeps no state: compile it with --state");
+  std::deque<InputTensor> tensors;
+  std::vector<model_tensor> views;
+  for (const Tensor& input : inputs) {
+    views.push_back(tensors.emplace_back(input, library_.signature().inputs[views.size()]).view());
+  }
+  std::vector<model_tensor> outputs(output_views_.size());
+  library_.check(
+      library_.step(start_.get(), views.data(), views.size(), outputs.data(), outputs.size()));
+  for (model_tensor& output : outputs) library_.tensor_free(&output);
+}
+
+void Runner::rewind() {
+  if (state_) library_.check(library_.state_copy(state_.get(), start_.get()));
 }
 
 Runner::~Runner() {
@@ -43,8 +74,11 @@ std::vector<Tensor> Runner::outputs() const {
 }
 
 void Runner::run() {
-  library_.check(library_.run(context_.get(), input_views_.data(), input_views_.size(),
-                              output_views_.data(), output_views_.size()));
+  const auto call = [&](auto function, auto* owner) {
+    library_.check(function(owner, input_views_.data(), input_views_.size(), output_views_.data(),
+                            output_views_.size()));
+  };
+  state_ ? call(library_.step, state_.get()) : call(library_.run, context_.get());
 }
 
 std::span<const model_profile_event> Runner::profile() const {

@@ -11,13 +11,17 @@ namespace tecc::run {
 // Runs a model on one set of inputs, as often as wanted.
 class Runner {
  public:
-  // Makes the first run, which finds the outputs' shapes.
+  // Makes the first run, which finds the outputs' shapes. With a state, every run is the step that
+  // follows those on `earlier_inputs`.
   Runner(const Library& library, const std::vector<Tensor>& inputs,
-         const model_context_options& options);
+         const model_context_options& options,
+         const std::vector<std::vector<Tensor>>& earlier_inputs = {});
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
   ~Runner();
 
+  // Puts a state back to where it was before the first run.
+  void rewind();
   // Runs into the same buffers, as a deployment's steady state does.
   void run();
 
@@ -27,8 +31,15 @@ class Runner {
   std::span<const model_profile_event> profile() const;
 
  private:
+  using State = std::shared_ptr<model_state>;
+
+  State make_state() const;
+  void take_earlier_step(const std::vector<Tensor>& inputs) const;
+
   const Library& library_;
   Context context_;
+  State start_;
+  State state_;
   std::vector<InputTensor> inputs_;
   std::vector<model_tensor> input_views_;
   std::vector<model_tensor> output_views_;

@@ -1,6 +1,7 @@
 // Attention, a band of queries against a block of keys at a time, so that the scores never leave
 // the cache. The softmax is a running one: when a block raises a row's peak, what the earlier
 // blocks gave is scaled down to match.
+#include <algorithm>
 #include <cmath>
 
 #include "codegen/cpu/intrinsics.h"
@@ -15,6 +16,13 @@ constexpr int64_t kBandTiles = 8;
 constexpr int64_t kMostBlockKeys = 384;
 // For this few queries, as in decoding, packing the keys and values would not pay.
 constexpr int64_t kMostUnpackedQueries = 2;
+
+constexpr int64_t kPrefetchedKeys = 16;
+constexpr int64_t kMixedVectors = 8;
+// Masked keys at the end are left out in runs of so many.
+constexpr int64_t kSkippedKeys = 16;
+// A key whose bias lies this far below another's has no weight, whatever its score.
+constexpr double kHidingMargin = 1e30;
 
 constexpr int kQueries = 0;
 constexpr int kKeys = 1;
@@ -63,10 +71,11 @@ class AttentionBuilder {
       rows_ = bands_.size(band);
       start_band();
       kernel_.when(packs, [&] { once(head, [&] { pack_head(); }); });
-      kernel_.loop("block", ceildiv(keys_, block_keys_), [&](Index block) {
+      const Index seen = count_seen_keys();
+      kernel_.loop("block", ceildiv(seen, block_keys_), [&](Index block) {
         block_ = block;
         first_key_ = block * block_keys_;
-        key_count_ = part_size(keys_, block_keys_, block);
+        key_count_ = part_size(seen, block_keys_, block);
         kernel_.when(packs, [&] { score_packed(); }, [&] { score_in_place(); });
         raise_peaks();
         exponentiate();
@@ -198,9 +207,49 @@ class AttentionBuilder {
     return load(total);
   }
 
+  /// The keys up to the last that the mask shows to any query of the band. Masks leave a query its
+  /// first key or its own, so the others are judged by those two.
+  Index count_seen_keys() {
+    const bool is_by_query = node_.operands.size() > kBias && node_.operands[kBias].dim(-2) != 1;
+    if (!is_by_query || always_at_most(bands_.total, bands_.block.lower_bound())) return keys_;
+    const Buffer* end = kernel_.allocate("end", DType::kI64, Scope::kRegister);
+    kernel_.store(end, 0, Index(0));
+    const Index runs = ceildiv(keys_, kSkippedKeys);
+    kernel_.loop("from_end", runs, [&](Index from_end) {
+      const Index run = kernel_.let("run", runs - 1 - from_end, runs);
+      const Index count = part_size(keys_, kSkippedKeys, run);
+      kernel_.when(equal(load(end), Index(0)), [&] {
+        kernel_.loop("row", rows_, [&](Index row) {
+          const Index query = first_query_ + row;
+          const Expr highest = combined(Fn::kMax, count, [&](Index key) {
+            return in(kBias, query, run * kSkippedKeys + key);
+          });
+          const Expr seen =
+              max(in(kBias, query, 0), in(kBias, query, max(query + keys_ - bands_.total, 0)));
+          const Expr is_hidden =
+              equal(highest, hidden()) || less(literal(DType::kF32, kHidingMargin), seen - highest);
+          kernel_.when(!is_hidden, [&] { kernel_.store(end, 0, run * kSkippedKeys + count); });
+        });
+      });
+    });
+    return kernel_.let("seen", load(end), keys_ + 1);
+  }
+
+  /// Asks for a row of an operand that lies in memory, as the hardware stops at the end of each
+  /// page.
+  void prefetch_row(int operand, Index row, Index length) {
+    const Expr first = in(operand, row, 0);
+    if (first->kind != ExprKind::kLoad || !length.constant()) return;
+    for (int64_t offset = 0; offset < length.value(); offset += kCacheLineFloats) {
+      kernel_.call(intrinsics::prefetch, {address_of(first->buffer, first->indices[0] + offset)});
+    }
+  }
+
   void score_in_place() {
     kernel_.loop("row", rows_, [&](Index row) {
       kernel_.loop("key", key_count_, [&](Index key) {
+        prefetch_row(kKeys, min(first_key_ + key + kPrefetchedKeys, keys_ - 1), head_size_);
+        prefetch_row(kValues, first_key_ + key, width_);
         const Buffer* score = kernel_.allocate("score", DType::kF32, Scope::kRegister);
         kernel_.store(score, 0, zero());
         kernel_.loop("d", head_size_, LoopKind::kVector, [&](Index d) {
@@ -212,14 +261,26 @@ class AttentionBuilder {
     });
   }
 
+  /// A row's sums stay in registers, as far as they fit.
   void mix_in_place() {
-    for_each_element(width_, [&](Index row, Index e) {
-      kernel_.accumulate(mixed_, row * mixed_stride_ + e, Fn::kMul, load(decays_, row));
-    });
-    kernel_.loop("key", key_count_, [&](Index key) {
-      for_each_element(width_, [&](Index row, Index e) {
-        kernel_.multiply_add(mixed_, row * mixed_stride_ + e, load(scores_, score_at(row, key)),
-                             in(kValues, first_key_ + key, e));
+    const int64_t width = std::clamp(width_.upper_bound(), int64_t{1}, kMixedVectors * lanes_);
+    kernel_.loop("row", rows_, [&](Index row) {
+      kernel_.loop("part", ceildiv(width_, width), [&](Index part) {
+        const Index first = row * mixed_stride_ + part * width;
+        const auto for_each_sum = [&](const std::function<void(Index)>& body) {
+          kernel_.loop("e", part_size(width_, width, part), LoopKind::kVector, body);
+        };
+        const Buffer* sums =
+            kernel_.allocate("sums", DType::kF32, Scope::kRegister, in_whole_vectors(width));
+        for_each_sum(
+            [&](Index e) { kernel_.store(sums, e, load(mixed_, first + e) * load(decays_, row)); });
+        kernel_.loop("key", key_count_, [&](Index key) {
+          for_each_sum([&](Index e) {
+            kernel_.multiply_add(sums, e, load(scores_, score_at(row, key)),
+                                 in(kValues, first_key_ + key, part * width + e));
+          });
+        });
+        for_each_sum([&](Index e) { kernel_.store(mixed_, first + e, load(sums, e)); });
       });
     });
   }

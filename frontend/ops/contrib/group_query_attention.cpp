@@ -129,22 +129,13 @@ class GroupQueryAttention {
                                             : zeros(op_, x.dtype(), shape);
     if (past.dtype() != x.dtype()) refuse("a quantised cache is not supported");
     const Index fresh = x.dim(2);
-    const Index size = max(total_, room);
-    const Index possible_lengths = max(min(room, size - fresh) + 1, 0);
     const Value lengths = map(op_, DType::kI64, {ends_, firsts_}, [&](const Exprs& in) {
       const Expr is_valid = is_prompt_ || in_range(in[0], total_ + 1);
       return select(is_valid, select(is_zero(fresh), in[0], in[1]), Index(-1));
     });
-    const TensorType type{x.dtype(), replaced(shape, 2, size)};
-    return compute(op_, type, [&](const Indices& at, const Reader& read) {
-      const auto element = [&](Index length) {
-        const Expr added = read(x, replaced(at, 2, at[2] - length));
-        return if_then_else(less(at[2], length), read(past, at),
-                            if_then_else(less(at[2], length + fresh), added, like(added, 0)));
-      };
-      return with_checked_index(read(lengths, {at[0]}), possible_lengths, index_message(op_),
-                                element);
-    });
+    return add_node(
+        op_, "append", {past, x, lengths},
+        {{"axis", Index(2)}, {"size", max(total_, room)}, {"message", index_message(op_)}});
   }
 
   Value weigh(Value keys) const {

@@ -8,6 +8,7 @@ from tecc._compiler import compile
 from tecc._errors import CompileError, Error, RunError
 from tecc._model import Model, TensorInfo, load
 from tecc._programs import installation_prefix
+from tecc._state import State
 
 __version__ = "0.1.0"
 
@@ -16,6 +17,7 @@ __all__ = [
     "Error",
     "Model",
     "RunError",
+    "State",
     "TensorInfo",
     "compile",
     "installation_prefix",

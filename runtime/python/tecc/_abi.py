@@ -92,6 +92,8 @@ class Signature(Structure):
         ("metadata_count", c_size_t),
         ("metadata", POINTER(MetadataItem)),
         ("chosen_arch", c_char_p),
+        ("state_count", c_size_t),
+        ("states", POINTER(TensorInfo)),
     )
 
     def has(self, field: str) -> bool:

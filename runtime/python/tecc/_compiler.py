@@ -31,6 +31,8 @@ def compile(
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     input_values: Mapping[str, float] | None = None,
     dims: Mapping[str, int | tuple[int, int]] | None = None,
+    state: Literal["auto"] | Mapping[str, str] | None = None,
+    last: Mapping[str, int] | None = None,
     plugins: Sequence[StrPath] = (),
     flags: Sequence[StrPath] = (),
     base_dir: StrPath | None = None,
@@ -48,6 +50,11 @@ def compile(
     for name, shape in (input_shapes or {}).items():
         options.append(("--input-shape", f"{name}={'x'.join(map(str, shape))}"))
     options += [("--input-value", f"{name}={v}") for name, v in (input_values or {}).items()]
+    if isinstance(state, str):
+        options.append(("--state", state))
+    elif state:
+        options += [("--state", f"{output}={fed}") for output, fed in state.items()]
+    options += [("--last", f"{name}:{axis}") for name, axis in (last or {}).items()]
     for name, size in (dims or {}).items():
         bounds = size if isinstance(size, Sequence) else [size]
         options.append(("--dim", f"{name}={':'.join(map(str, bounds))}"))

@@ -1,6 +1,7 @@
 """A loaded library. ctypes releases the GIL for each call into it."""
 
 import ctypes
+import functools
 import os
 import weakref
 from collections.abc import Callable
@@ -74,7 +75,7 @@ class Library:
         self._last_error = function("last_error", c_char_p)
         self._create_context = function("context_create", c_int32, c_void_p, c_void_p)
         self._synchronize = function("context_synchronize", c_int32, c_void_p)
-        self._function = function
+        self._function = functools.cache(function)
         self._idle_contexts: list[c_void_p] = []
         releases = function("shutdown", None), function("context_destroy", None, c_void_p)
         on_collection(self, _unload, loaded._handle, *releases, self._idle_contexts)
@@ -112,6 +113,23 @@ class Library:
         else:  # the first release has no such function
             self._idle_contexts.append(self._take_context())
 
+    def create_state(self, owner: object) -> c_void_p:
+        """It lives as long as `owner`, and so does a context of its own if it needs one."""
+        context = self._take_context() if self._threads or self._device else None
+        state = c_void_p()
+        on_collection(owner, self._destroy_state, state, context)
+        self.call("state_create", context, byref(state))
+        return state
+
+    def call(self, name: str, *arguments: Any) -> None:
+        """Calls a function that gives a status, with arguments that are ctypes values."""
+        self._check(self._function(name, c_int32)(*arguments))
+
+    def _destroy_state(self, state: c_void_p, context: c_void_p | None) -> None:
+        self._function("state_destroy", None, c_void_p)(state)
+        if context is not None:
+            self._idle_contexts.append(context)
+
     def free(self, output: _abi.Tensor) -> None:
         self._free(output)
 
@@ -130,3 +148,10 @@ class Library:
     def _check(self, status: int) -> None:
         if status != 0:
             raise RunError(self._last_error().decode(errors="replace"), status)
+
+
+class Allocation:
+    """Frees an output when its last user is gone, and keeps the library loaded until then."""
+
+    def __init__(self, library: Library, output: _abi.Tensor) -> None:
+        on_collection(self, library.free, output)

@@ -11,7 +11,9 @@ from typing import Any, Literal, TypeAlias
 from tecc import _abi
 from tecc._arrays import ArrayCaller
 from tecc._dlpack import Borrowed
-from tecc._library import Library, on_collection
+from tecc._errors import Error
+from tecc._library import Allocation, Library
+from tecc._state import Runner, State
 from tecc._tensors import adopt, borrow_input, borrow_output, is_torch
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -30,13 +32,6 @@ class TensorInfo:
     """Of a classifier's output: the classes along its last axis, or that its integers stand for."""
 
 
-class _Allocation:
-    """Frees an output when its last user is gone, and keeps the library loaded until then."""
-
-    def __init__(self, library: Library, output: _abi.Tensor) -> None:
-        on_collection(self, library.free, output)
-
-
 class Model:
     """A compiled model, from `tecc.load` or `tecc.compile`. Any number of threads may call it."""
 
@@ -52,6 +47,8 @@ class Model:
             for index in range(signature.output_count)
         )
         self._input_names, self._output_names = _names(self._inputs), _names(self._outputs)
+        states = signature.states[: signature.state_count] if signature.has("states") else []
+        self._states = tuple(map(_describe, states))
         self._array_caller = ArrayCaller(self._library)
 
     @property
@@ -75,6 +72,17 @@ class Model:
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
         return self._outputs
+
+    @property
+    def states(self) -> tuple[TensorInfo, ...]:
+        """What the library keeps from step to step, if it was compiled with a state."""
+        return self._states
+
+    def new_state(self) -> State:
+        """A fresh one. Calling it runs a step."""
+        if not self._states:
+            raise Error(f"{self._path} keeps no state: compile it with --state")
+        return State(self, self._library, self._by_name, self._step)
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -131,12 +139,20 @@ class Model:
     def _run(self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None) -> list[Any]:
         if results := self._run_arrays(inputs, out):
             return results
+        return self._step(self._library.run, inputs, out)
+
+    def _step(
+        self, run: Runner, inputs: Mapping[str, Any], out: Mapping[str, Any] | None
+    ) -> list[Any]:
+        _check_known(out or {}, self._output_names, "output")
         _check_known(inputs, self._input_names, "input")
         if missing := [name for name in self._input_names if name not in inputs]:
             raise TypeError(f"the inputs {missing} are missing")
-        return self._run_through_dlpack(inputs, out or {})
+        return self._run_through_dlpack(run, inputs, out or {})
 
-    def _run_through_dlpack(self, inputs: Mapping[str, Any], out: Mapping[str, Any]) -> list[Any]:
+    def _run_through_dlpack(
+        self, run: Runner, inputs: Mapping[str, Any], out: Mapping[str, Any]
+    ) -> list[Any]:
         arguments = [borrow_input(inputs[info.name], info.name) for info in self._inputs]
         buffers = {name: borrow_output(value, name) for name, value in out.items()}
 
@@ -148,9 +164,9 @@ class Model:
                 outputs[index] = buffers[info.name].tensor
             else:
                 outputs[index].device = device
-                allocations[index] = _Allocation(self._library, outputs[index])
+                allocations[index] = Allocation(self._library, outputs[index])
         tensors = (_abi.Tensor * len(arguments))(*(argument.tensor for argument in arguments))
-        self._library.run(tensors, outputs)
+        run(tensors, outputs)
 
         as_torch = any(map(is_torch, [*inputs.values(), *out.values()]))
         return [

@@ -155,3 +155,24 @@ def test_the_pixels_of_one_image_with_few_channels_are_shared_out(tmp_path):
     for n, h, w in [(1, 1, 1), (2, 9, 19), (3, 4, 43), (1, 0, 5), (2, 30, 31)]:
         x, s = normal(n, h, w, 12), normal(n, 1, 1, 12)
         np.testing.assert_array_equal(compiled.run(x, s)[0], x * s)
+
+
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo(np.float32).min])
+def test_attention_leaves_out_only_keys_that_the_mask_hides(tmp_path, hidden):
+    text = """g (float[2, m, 24] q, float[2, n, 24] k, float[2, n, 72] v, float[m, n] mask)
+        => (float[2, m, 72] y) {
+        turned = Transpose<perm = [0, 2, 1]>(k)  dots = MatMul(q, turned)  scores = Add(dots, mask)
+        weights = Softmax(scores)  y = MatMul(weights, v) }"""
+    model = CompiledModel(text, tmp_path, "cpu")
+    random = np.random.default_rng(0)
+    calls = []
+    for m, n in [(130, 130), (60, 450), (1, 33), (2, 400)]:
+        mask = np.triu(np.full((m, n), hidden, np.float32), 1 + n - m)
+        mask[m // 2] = hidden  # with a finite bias, such a row weighs all keys alike
+        shapes = [(2, m, 24), (2, n, 24), (2, n, 72)]
+        calls.append([*(random.standard_normal(shape, np.float32) for shape in shapes), mask])
+    model.check(*calls)
+
+    q, k, v, mask = calls[0]
+    v[:, -1] = np.nan
+    assert np.isfinite(model.run(q, k, v, mask)[0][:, 0]).all()

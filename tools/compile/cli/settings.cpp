@@ -102,6 +102,28 @@ void set_dim(Build& build, const Entry& entry) {
   build.import.dims[entry.name] = {bounds.front(), bounds.back()};
 }
 
+void add_state(Build& build, const Entry& entry) {
+  const bool is_auto = in_lower_case(entry.text) == "auto";
+  if (!is_auto && entry.text.find('=') == std::string::npos) {
+    refuse("'", entry.text, "' is not auto or OUTPUT=INPUT");
+  }
+  build.compile.states.push_back(is_auto ? "auto" : entry.text);
+}
+
+void add_last(Build& build, const Entry& entry) {
+  const size_t colon = entry.text.rfind(':');
+  const std::string_view digits = std::string_view(entry.text).substr(colon + 1);
+  int64_t axis = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), axis);
+  if (colon == std::string::npos || error != std::errc() || end != digits.end()) {
+    refuse("'", entry.text, "' is not OUTPUT:AXIS");
+  }
+  const std::string output = entry.text.substr(0, colon);
+  if (build.compile.last_axes.emplace(output, axis).first->second != axis) {
+    refuse("the output '", output, "' is given two axes");
+  }
+}
+
 void set_input_value(Build& build, const Entry& entry) {
   const std::string word = words_of(to_word(entry), '\0')[0];
   const std::optional<bool> truth = truth_of(word);
@@ -198,6 +220,10 @@ const std::vector<Setting>& all_settings() {
        set_input_value},
       {"dim", Form::kByName, "NAME=8|NAME=1:512", "Fixes a named dimension, or bounds it", set_dim,
        ':'},
+      {"state", Form::kList, "auto|OUTPUT=INPUT",
+       "The library keeps OUTPUT, and feeds it to INPUT in the next step", add_state},
+      {"last", Form::kList, "OUTPUT:AXIS", "OUTPUT keeps only its last position along AXIS",
+       add_last},
       {"cc", Form::kOne, "PROGRAM", "The C compiler; by default $CC, else cc", set_c_compiler},
       {"libs", Form::kList, "cublas", "Runs matmuls through cuBLASLt where it is installed",
        add_libraries},

@@ -70,6 +70,16 @@ std::optional<std::string> why_in_floats(const Launch& launch) {
       "the target has no integer kernel for it, or a plugin or an option chose another");
 }
 
+std::string summarize_state(const Graph& graph) {
+  std::string text;
+  for (const StateSpec& state : graph.states) {
+    text += cat(
+        "state: ", state.output, " = ", state.tensor.name,
+        state.growing_axis ? cat(", growing in place along axis ", *state.growing_axis) : "", "\n");
+  }
+  return text;
+}
+
 std::string summarize_quantization(const Program& program) {
   // A node may have a launch for each of its variants.
   std::map<const Node*, bool> is_in_integers;
@@ -139,7 +149,7 @@ std::string summarize(const Program& program, const Backend& backend,
                                              : "";
   return cat(describe_file(package.library), ", ", launches, launches == 1 ? " kernel" : " kernels",
              " in ", backend.target().precision, " for ", backend.hardware(), "\n", weights,
-             summarize_quantization(program), advice);
+             summarize_state(*program.graph), summarize_quantization(program), advice);
 }
 
 }  // namespace tecc

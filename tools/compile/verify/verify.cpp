@@ -74,6 +74,22 @@ std::vector<Tensor> as_parameters(const std::vector<Tensor>& inputs, run::Tensor
   return parameters;
 }
 
+void add_fresh_state(const Suspect& suspect, std::vector<Tensor>& parameters) {
+  const Graph& graph = suspect.rewritten;
+  Substitution sizes;
+  for (size_t k = 0; k < graph.inputs.size(); ++k) {
+    const Shape& shape = graph.inputs[k].shape;
+    for (size_t axis = 0; axis < shape.size() && axis < parameters[k].dims().size(); ++axis) {
+      if (is_symbol(shape[axis])) sizes[shape[axis]] = parameters[k].dims()[axis];
+    }
+  }
+  for (const StateSpec& state : graph.states) {
+    std::vector<int64_t> dims;
+    for (const Index size : state.fresh) dims.push_back(substitute(size, sizes).value());
+    parameters.emplace_back(graph.main.parameters[parameters.size()]->type.dtype, dims);
+  }
+}
+
 /// Whether the library takes these shapes. It says so far sooner than the evaluator would.
 void check_shapes(const run::Library& library, const std::vector<Tensor>& inputs) {
   const model_signature& model = library.signature();
@@ -110,7 +126,7 @@ std::string describe_inputs(const VerifyOptions& options, const Sizes& sizes, ru
 }
 
 /// Finds inputs that the model has an answer for, and evaluates it.
-Reference find_reference(const Graph& graph, const run::Library& library,
+Reference find_reference(const Suspect& suspect, const run::Library& library,
                          const VerifyOptions& options, std::string& description) {
   const run::TensorInfos infos = run::inputs_of(library.signature());
   std::vector<std::string> files;
@@ -129,7 +145,8 @@ Reference find_reference(const Graph& graph, const run::Library& library,
       try {
         check_shapes(library, reference.inputs);
         reference.parameters = as_parameters(reference.inputs, infos);
-        evaluate_reference(graph, reference);
+        add_fresh_state(suspect, reference.parameters);
+        evaluate_reference(suspect.imported, reference);
       } catch (const UserError& error) {
         if (is_interrupted()) throw;
         if (problem.empty()) problem = cat("the model refuses ", description, ": ", error.what());
@@ -182,7 +199,7 @@ std::string verify_library(const Suspect& suspect, const VerifyOptions& options)
   const model_signature& model = library.signature();
   const run::Context keeps_the_device_ready = open_context(library);
   std::string inputs;
-  const Reference reference = find_reference(suspect.imported, library, options, inputs);
+  const Reference reference = find_reference(suspect, library, options, inputs);
   const double tolerance =
       options.tolerance.value_or(default_tolerance(suspect.imported, suspect.lowering));
 
@@ -204,6 +221,11 @@ std::string verify_library(const Suspect& suspect, const VerifyOptions& options)
     largest_error = std::max(largest_error, verdict.error);
     if (outputs[k].size() == 0) remarks += cat("; '", model.outputs[k].name, "' was empty");
     if (verdict.matches) continue;
+    if (!suspect.rewritten.states.empty()) {
+      refuse("--verify: in a first step on ", inputs, ", the output '", model.outputs[k].name,
+             "' differs: ", verdict.detail,
+             "\nWith no --state, it also looks for the node at fault");
+    }
     const std::optional<std::string> fault =
         quantizes_activations(suspect.imported)
             ? find_fault_between_roundings(suspect, reference, outputs, tolerance)
