@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "ir/eval/weights.h"
 #include "ir/graph/tensor_ops.h"
 #include "ir/ops/ops.h"
 #include "ir/ops/traits.h"
@@ -86,7 +87,9 @@ std::optional<Narrowing> narrow_view(const Node& node, const Positions& position
 std::optional<Narrowing> narrow(const Node& node, const Positions& positions) {
   if (node.is("view")) return narrow_view(node, positions);
   const int from_end = node.result().rank() - positions.axis;
-  const bool is_matmul = (node.is("matmul") || node.is("integer_matmul")) && from_end > 1;
+  // A product of two activations may be part of an attention, which must stay whole to be fused.
+  const bool is_matmul = (node.is("matmul") || node.is("integer_matmul")) && from_end > 1 &&
+                         is_weight(node.operands[1]);
   if (!is_matmul && !node.is("reduce") && !traits_of(node).is_pointwise) return std::nullopt;
   Narrowing narrowing;
   for (size_t k = 0; k < node.operands.size(); ++k) {

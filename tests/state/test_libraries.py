@@ -155,14 +155,13 @@ def test_a_request_that_cannot_be_met_is_refused(tmp_path, flags, message):
         CompiledModel(graph, tmp_path, "cpu", *flags)
 
 
-def test_last_leaves_all_positions_only_to_keys_and_values(tmp_path):
+def test_last_moves_up_to_the_attention_and_no_further(tmp_path):
     CompiledModel(
         decoders.with_concat(), tmp_path, "cpu", "--last", "logits:1", "--dump-ir", tmp_path / "ir"
     )
     [text] = (path.read_text() for path in (tmp_path / "ir").glob("*keep_last*"))
     products = [line for line in text.splitlines() if "= matmul(" in line]
-    assert len(products) == 7
-    assert sum("batch, count," in line.partition("=")[0] for line in products) == 2
+    assert ["count" in line.partition("=")[0] for line in products] == [True] * 5 + [False] * 2
 
 
 def test_the_config_verify_python_and_tecc_run_know_a_state(tmp_path):

@@ -16,6 +16,9 @@ constexpr int64_t kLeastK = 32;
 constexpr int64_t kBlockThreads = 256;
 // Enough loads in flight to fill the widest memory bus. Tuning files name what follows from it.
 constexpr int64_t kWantedThreads = 132 << 10;
+// So many columns share one read of the rows, which lie in shared memory if they fit.
+constexpr int64_t kLeastColumns = 16;
+constexpr int64_t kMostStagedFloats = 12 << 10;
 constexpr int64_t kMostUnrolledSteps = 8;
 
 /// The threads that share a column.
@@ -27,7 +30,34 @@ int64_t choose_threads_per_column(const GemmSizes& sizes) {
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
 }
 
-void build_column(KernelBuilder& kernel, Ports& ports, const MatmulForm& form,
+using RowReader = std::function<Expr(Index batch, Index row, Index k)>;
+
+RowReader stage_rows(KernelBuilder& kernel, Ports& ports, const MatmulForm& form, Index thread,
+                     int64_t threads) {
+  const GemmSizes sizes = form.sizes();
+  const auto given = [&](Index batch, Index row, Index k) {
+    return ports.in(0, form.a_indices(batch, row, k));
+  };
+  const int64_t rows = std::min(sizes.m.upper_bound(), kFewRows);
+  const int64_t pitch = round_up(sizes.k, kLanes).value();
+  if (sizes.batch != 1 || rows * pitch > kMostStagedFloats) return given;
+  const Buffer* staged = kernel.allocate("rows", DType::kF32, Scope::kShared, rows * pitch);
+  for (int64_t row = 0; row < rows; ++row) {
+    kernel.when(less(Index(row), sizes.m), [&] {
+      kernel.loop("pass", ceildiv(pitch, threads), [&](Index pass) {
+        const Index k = pass * threads + thread;
+        kernel.when(less(k, Index(pitch)), [&] {
+          kernel.store(staged, row * pitch + k,
+                       if_then_else(less(k, sizes.k), given(0, row, k), literal(DType::kF32, 0)));
+        });
+      });
+    });
+  }
+  kernel.barrier();
+  return [=](Index, Index row, Index k) { return load(staged, row * pitch + k); };
+}
+
+void build_column(KernelBuilder& kernel, Ports& ports, const MatmulForm& form, const RowReader& a,
                   const WeightReader& weight, Index batch, Index column, Index member) {
   const GemmSizes sizes = form.sizes();
   const int64_t per_column = member.extent().value();
@@ -49,7 +79,7 @@ void build_column(KernelBuilder& kernel, Ports& ports, const MatmulForm& form,
       for (int64_t row = 0; row < std::ssize(totals); ++row) {
         const Expr exists = less(k, sizes.k) && less(Index(row), sizes.m);
         const auto or_zero = [&](Expr x) { return if_then_else(exists, x, literal(x.type(), 0)); };
-        kernel.multiply_add(totals[row], 0, or_zero(ports.in(0, form.a_indices(batch, row, k))),
+        kernel.multiply_add(totals[row], 0, or_zero(a(batch, row, k)),
                             or_zero(weight(ports, batch, k, column)));
       }
     });
@@ -73,19 +103,25 @@ Expr has_few_rows(const Node& node) {
 }
 
 KernelBuild build_few_rows(const Node& node, const WeightReader& weight) {
-  return [form = MatmulForm(node), weight](KernelBuilder& kernel, Ports& ports) {
+  return [form = MatmulForm(node), has_few = has_few_rows(node), weight](KernelBuilder& kernel,
+                                                                         Ports& ports) {
     const GemmSizes sizes = form.sizes();
     const Index columns = sizes.batch * sizes.n;
-    const int64_t per_column = choose_threads_per_column(sizes);
-    const int64_t together = kBlockThreads / per_column;
+    // Beside the GEMM's variants, no tuning file names the count.
+    const int64_t most = has_few == boolean(true) ? kBlockThreads : kMostThreads / kLeastColumns;
+    const int64_t per_column = std::min(choose_threads_per_column(sizes), most);
+    const int64_t together =
+        std::clamp(kLeastColumns, kBlockThreads / per_column, kMostThreads / per_column);
     kernel.loop("band", ceildiv(columns, together), LoopKind::kBlockX, [&](Index band) {
       kernel.loop("column_in_band", together, LoopKind::kThreadY, [&](Index column_in_band) {
         kernel.loop("member", per_column, LoopKind::kThreadX, [&](Index member) {
+          const RowReader a = stage_rows(kernel, ports, form, column_in_band * per_column + member,
+                                         together * per_column);
           const Index position = band * together + column_in_band;
           kernel.when(less(position, columns), [&] {
             const Indices at =
                 delinearize(kernel.let("column", position, columns), {sizes.batch, sizes.n});
-            build_column(kernel, ports, form, weight, at[0], at[1], member);
+            build_column(kernel, ports, form, a, weight, at[0], at[1], member);
           });
         });
       });
