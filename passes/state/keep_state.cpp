@@ -25,16 +25,10 @@ struct Update {
 
 using enum Update::Kind;
 
-/// Whether it is `parameter`, or a corner of it. That is how a tensor looks whose sizes are
-/// respelled.
-bool is_corner_of(Value value, Value parameter) {
-  if (value == parameter) return true;
-  if (strip_views(value) != parameter || value.producer()->operands[0] != parameter ||
-      value.rank() != parameter.rank()) {
-    return false;
-  }
-  const View& view = view_of(*value.producer());
-  return view == View::strided(value.shape(), dense_strides(parameter.shape()));
+bool requires_equal(const Region& region, Index a, Index b) {
+  return std::ranges::any_of(region.nodes, [&](const auto& node) {
+    return node->is("require") && node->template attribute<Expr>("condition") == equal(a, b);
+  });
 }
 
 Values rows_of(const Node& node) {
@@ -93,12 +87,24 @@ class StateKeeper : public GraphEditor {
     });
   }
 
+  /// Whether it is `past`, with sizes that are the same or that a check has made so.
+  bool is_respelled(const Region& region, Value value, Value past) const {
+    if (value == past) return true;
+    const auto are_equal = [&](Index own, Index other) {
+      return own == other || requires_equal(region, own, other) ||
+             requires_equal(graph_.main, own, other);
+    };
+    return is_produced_by(value, "view") && value.producer()->operands[0] == past &&
+           std::ranges::equal(past.shape(), value.shape(), are_equal) &&
+           view_of(*value.producer()) == View::strided(value.shape(), dense_strides(past.shape()));
+  }
+
   /// The node must belong to this path alone, as two appends would write the same rows.
   bool extends(const Region& region, Value value, Value past) const {
     const Node* node = value.producer();
     if (!is_produced_by(value, "concat") && !is_produced_by(value, "append")) return false;
     const int axis = static_cast<int>(node->integer("axis"));
-    return is_in(region, node) && is_corner_of(node->operands[0], past) &&
+    return is_in(region, node) && is_respelled(region, node->operands[0], past) &&
            is_symbol(past.dim(axis)) && node->operands[0].dim(axis) == past.dim(axis) &&
            count_rows(*node) != 0 && is_known_before_run(count_rows(*node));
   }
@@ -112,7 +118,7 @@ class StateKeeper : public GraphEditor {
       return;
     }
     const bool is_placeholder = &region != &graph_.main && product(value.shape()) == 0;
-    const bool stays = is_placeholder || value == past;
+    const bool stays = is_placeholder || is_respelled(region, value, past);
     updates.push_back({stays                          ? kStays
                        : extends(region, value, past) ? kGrows
                                                       : kIsReplaced,

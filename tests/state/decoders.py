@@ -1,4 +1,4 @@
-"""Small decoders in the forms that exporters write, and ONNX Runtime as their stateless reference."""
+"""Small decoders in the forms that exporters write, and ONNX Runtime as their reference."""
 
 import numpy as np
 import onnx
@@ -13,7 +13,7 @@ GROWN = f"float[batch, {HEADS}, total, {SIZE}]"
 
 def make_model(text, opset=21, **more):
     random = np.random.default_rng(0)
-    shapes = {name: (WIDTH, WIDTH) for name in ("wq", "wk", "wv", "wo")}
+    shapes = dict.fromkeys(("wq", "wk", "wv", "wo"), (WIDTH, WIDTH))
     shapes |= {"table": (WORDS, WIDTH), "head": (WIDTH, WORDS)}
     arrays = {
         name: random.normal(0, 0.3, shape).astype(np.float32) for name, shape in shapes.items()
@@ -44,15 +44,18 @@ def with_concat():
     """As optimum writes it, with a mask of padding and of the future."""
     text = f"""g (int64[batch, count] ids, {CACHE} "past_key_values.0.key",
             int64[batch, total] mask, {CACHE} "past_key_values.0.value")
-        => (float[batch, count, {WORDS}] logits, {GROWN} "present.0.key", {GROWN} "present.0.value") {{
-        x = Gather(table, ids)  {heads("q", "x", "wq")} {heads("k", "x", "wk")} {heads("v", "x", "wv")}
+        => (float[batch, count, {WORDS}] logits,
+            {GROWN} "present.0.key", {GROWN} "present.0.value") {{
+        x = Gather(table, ids)
+        {heads("q", "x", "wq")} {heads("k", "x", "wk")} {heads("v", "x", "wv")}
         "present.0.key" = Concat<axis = 2>("past_key_values.0.key", k)
         "present.0.value" = Concat<axis = -2>("past_key_values.0.value", v)
         first = Shape<start = 2, end = 3>("past_key_values.0.key")  start = Squeeze(first)
         last = Shape<start = 2, end = 3>("present.0.key")  end = Squeeze(last)
         own = Range(start, end, one)  own_rows = Unsqueeze(own, second)  all = Range(zero, end, one)
         is_past = LessOrEqual(all, own_rows)
-        real = Cast<to = 9>(mask)  real_keys = Unsqueeze(real, middle)  seen = And(is_past, real_keys)
+        real = Cast<to = 9>(mask)  real_keys = Unsqueeze(real, middle)
+        seen = And(is_past, real_keys)
         bias = Where(seen, shown, hidden)
         {attend("a", "q", '"present.0.key"', '"present.0.value"', "bias")}
         sum = Add(a, x)  rows = Reshape(sum, flat)  out = Gemm(rows, wo)
@@ -77,9 +80,11 @@ def with_group_query_attention():
     text = f"""g (int64[batch, count] ids, int64[batch, total] mask,
             {cache} "past_key_values.0.key", {cache} "past_key_values.0.value")
         => (float[batch, count, {WORDS}] logits,
-            float[batch, 1, total, size] "present.0.key", float[batch, 1, total, size] "present.0.value") {{
+            float[batch, 1, total, size] "present.0.key",
+            float[batch, 1, total, size] "present.0.value") {{
         x = Gather(table, ids)  q = MatMul(x, wq)  k = MatMul(x, narrow_k)  v = MatMul(x, narrow_v)
-        ones = ReduceSum<keepdims = 0>(mask, second)  ends = Sub(ones, one)  lasts = Cast<to = 6>(ends)
+        ones = ReduceSum<keepdims = 0>(mask, second)  ends = Sub(ones, one)
+        lasts = Cast<to = 6>(ends)
         shape = Shape(mask)  length = Gather(shape, one)  length32 = Cast<to = 6>(length)
         a, "present.0.key", "present.0.value" = com.microsoft.GroupQueryAttention
             <num_heads = {HEADS}, kv_num_heads = 1, do_rotary = 1>
@@ -103,41 +108,45 @@ def with_attention_op():
         => (float[batch, count, {WORDS}] logits, {GROWN} present_key, {GROWN} present_value) {{
         x = Gather(table, ids)  q = MatMul(x, wq)  k = MatMul(x, wk)  v = MatMul(x, wv)
         a, present_key, present_value = Attention
-            <q_num_heads = {HEADS}, kv_num_heads = {HEADS}, is_causal = 1>(q, k, v, "", past_key, past_value)
+            <q_num_heads = {HEADS}, kv_num_heads = {HEADS}, is_causal = 1>
+            (q, k, v, "", past_key, past_value)
         logits = MatMul(a, head) }}"""
     return make_model(text, opset=23)
 
 
-def merged():
+def merged(passes_cross_cache_on=False):
     """A decoder of an encoder's states, with a branch for the first step and one for the rest."""
     cross = f"float[batch, {HEADS}, frames, {SIZE}]"
 
     def branch(x, own_cache, cross_cache, cross_keys):
         return f"""{x}_graph () => (float[batch, count, {WORDS}] {x}_logits, {GROWN} {x}_all,
                 {cross} {x}_cross) {{
-            {x}_x = Gather(table, ids)  {heads(f"{x}_q", f"{x}_x", "wq")} {heads(f"{x}_k", f"{x}_x", "wk")}
+            {x}_x = Gather(table, ids)
+            {heads(f"{x}_q", f"{x}_x", "wq")} {heads(f"{x}_k", f"{x}_x", "wk")}
             {x}_all = {own_cache}  {cross_cache}
             {attend(f"{x}_a", f"{x}_q", f"{x}_all", f"{x}_all")}
             {attend(f"{x}_b", f"{x}_q", cross_keys, cross_keys)}
             {x}_sum = Add({x}_a, {x}_b)  {x}_logits = MatMul({x}_sum, head) }}"""
 
     own, other = '"past_key_values.0.decoder.key"', '"past_key_values.0.encoder.key"'
+    filled = heads("e_cross", "encoded", "wv")
     nothing = f"t_cross = Constant<value = float[0, {HEADS}, 1, {SIZE}] {{}}>()"
+    nothing = f"t_cross = Identity({other})" if passes_cross_cache_on else nothing
     text = f"""g (int64[batch, count] ids, float[batch, frames, {WIDTH}] encoded,
             {CACHE} {own}, {cross} {other}, bool[1] use_cache_branch)
         => (float[batch, count, {WORDS}] logits, {GROWN} "present.0.decoder.key",
             {cross} "present.0.encoder.key") {{
         logits, "present.0.decoder.key", "present.0.encoder.key" = If<
             then_branch = {branch("t", f"Concat<axis = 2>({own}, t_k)", nothing, other)},
-            else_branch = {branch("e", "Identity(e_k)", heads("e_cross", "encoded", "wv"), "e_cross")}
+            else_branch = {branch("e", "Identity(e_k)", filled, "e_cross")}
         >(use_cache_branch) }}"""
     return make_model(text)
 
 
 def recurrent():
-    text = f"""g (float[count, batch, 5] x, float[1, batch, 8] h0, float[1, batch, 8] c0)
-        => (float[count, 1, batch, 8] y, float[1, batch, 8] hn, float[1, batch, 8] cn) {{
-        y, hn, cn = LSTM<hidden_size = 8>(x, w_in, w_back, "", "", h0, c0) }}"""
+    text = """g (float[count, batch, 5] x, float[1, batch, 8] h0, float[1, batch, 8] c0)
+        => (float[count, 1, batch, 8] y, float[1, batch, 8] hn, float[1, batch, 8] cn) {
+        y, hn, cn = LSTM<hidden_size = 8>(x, w_in, w_back, "", "", h0, c0) }"""
     random = np.random.default_rng(2)
     weights = {"w_in": (1, 32, 5), "w_back": (1, 32, 8)}
     return make_model(

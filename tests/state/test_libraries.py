@@ -169,7 +169,8 @@ def test_the_config_verify_python_and_tecc_run_know_a_state(tmp_path):
     (tmp_path / "model.onnx").write_bytes(graph.SerializeToString())
     config = tmp_path / "build.yaml"
     config.write_text(
-        "model: model.onnx\ntarget: cpu\noutput: a.so\nstate: auto\nlast: [logits:1]\nverify: true\n"
+        "model: model.onnx\ntarget: cpu\noutput: a.so\n"
+        "state: auto\nlast: [logits:1]\nverify: true\n"
     )
     assert "verified on random inputs" in run(tool("tecc-compile"), "--config", config).stdout
     library = tmp_path / "b.so"

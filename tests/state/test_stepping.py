@@ -77,6 +77,7 @@ def test_a_padded_batch_over_several_doublings(compile_model, target, precision)
 def test_group_query_attention_writes_each_sample_at_its_own_length(compile_model, target):
     graph = decoders.with_group_query_attention()
     model = compile_model(graph, "--state", "auto", "--last", "logits:-2", *one_arch(target))
+    assert model.messages.count("growing in place") == 2
     text = Text([0, 0])
     actions = [text.step(63), text.step(1), text.step(1), text.truncate(30), text.reorder([1])]
     actions += [text.step(100), text.step(1), ("__getitem__", KEY)]
@@ -102,9 +103,10 @@ def test_the_attention_op(compile_model, target):
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_a_merged_decoder_fills_its_cross_cache_once(compile_model, target, precision):
-    graph = decoders.merged()
+    graph = decoders.merged(passes_cross_cache_on=precision == "bf16")
     flags = ["--state", "auto", "--last", "logits:1", *one_arch(target)]
     model = compile_model(graph, *flags, precision=precision)
+    assert model.messages.count("growing in place") == 1
     names = [f"past_key_values.0.{part}.key" for part in ("decoder", "encoder")]
 
     def step(batch, count, is_first=False, frames=9):

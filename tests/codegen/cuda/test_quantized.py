@@ -25,8 +25,10 @@ def test_products_with_weights(compile_model, random):
         "other": codes(random, np.uint8, 1152, 15),
     }
     zeros = {"signed": np.zeros((), np.int8), "other": codes(random, np.uint8, 15)}
-    text = """g (uint8[m, 129] a, uint8[m, 1152] b, uint8 zero) => (int32[m, 1153] y, int32[m, 15] z) {
-        y = MatMulInteger(a, signed, zero, z_signed)  z = MatMulInteger(b, other, zero, z_other) }"""
+    text = """g (uint8[m, 129] a, uint8[m, 1152] b, uint8 zero)
+        => (int32[m, 1153] y, int32[m, 15] z) {
+        y = MatMulInteger(a, signed, zero, z_signed)
+        z = MatMulInteger(b, other, zero, z_other) }"""
     graph = with_weights(text, **weights, **{f"z_{name}": zero for name, zero in zeros.items()})
     model = compile_model(graph, *FLAGS)
     assert set(implementations(model)) == {"cuda.integer_gemm"}
@@ -43,7 +45,8 @@ def test_products_with_weights(compile_model, random):
 
 
 def test_products_of_two_inputs_at_every_size(compile_model, random):
-    text = """g (int8[2, m, k] a, uint8[2, k, n] b, int8[2, m, 1] a0, uint8 b0) => (int32[2, m, n] y) {
+    text = """g (int8[2, m, k] a, uint8[2, k, n] b, int8[2, m, 1] a0, uint8 b0)
+        => (int32[2, m, n] y) {
         y = MatMulInteger(a, b, a0, b0) }"""
     model = compile_model(text, *FLAGS)
     sizes = itertools.product([5, 33], [0, 1, 31, 32, 33, 127, 128, 129], [1, 16, 63, 64, 65])
