@@ -8,8 +8,6 @@ set_target_properties(tecc_runtime PROPERTIES
   C_EXTENSIONS OFF
   C_VISIBILITY_PRESET hidden
   INTERPROCEDURAL_OPTIMIZATION OFF)
-# They include the kernels' scalar functions, which one macro defines for types with and without signs.
-set_source_files_properties(state/edits.c state/store.c PROPERTIES COMPILE_OPTIONS -Wno-type-limits)
 target_link_libraries(tecc_runtime INTERFACE m pthread dl)
 
 foreach(soname libm.so.6 libpthread.so.0 libdl.so.2)

@@ -90,20 +90,34 @@ int32_t tecc_cuda_allocate(size_t bytes, const char* purpose, cu_address* addres
 }
 
 static _Thread_local cu_enum outer_capture_mode;
+static _Thread_local int push_depth;  // a step pushes, and so does the run inside it
+
+static cu_enum relax_capture_mode(void) {
+  if (push_depth == 0) {
+    outer_capture_mode = kCuCaptureRelaxed;
+    const cu_enum result = tecc_cu.exchange_capture_mode(&outer_capture_mode);
+    if (result != kCuSuccess) return result;
+  }
+  ++push_depth;
+  return kCuSuccess;
+}
+
+static cu_enum restore_capture_mode(void) {
+  return --push_depth == 0 ? tecc_cu.exchange_capture_mode(&outer_capture_mode) : kCuSuccess;
+}
 
 cu_enum tecc_cuda_push(cu_context context) {
-  outer_capture_mode = kCuCaptureRelaxed;
-  const cu_enum relaxed = tecc_cu.exchange_capture_mode(&outer_capture_mode);
+  const cu_enum relaxed = relax_capture_mode();
   if (relaxed != kCuSuccess) return relaxed;
   const cu_enum pushed = tecc_cu.context_push(context);
-  if (pushed != kCuSuccess) tecc_cu.exchange_capture_mode(&outer_capture_mode);
+  if (pushed != kCuSuccess) restore_capture_mode();
   return pushed;
 }
 
 cu_enum tecc_cuda_pop(void) {
   cu_context context = NULL;
   const cu_enum popped = tecc_cu.context_pop(&context);
-  const cu_enum restored = tecc_cu.exchange_capture_mode(&outer_capture_mode);
+  const cu_enum restored = restore_capture_mode();
   return popped != kCuSuccess ? popped : restored;
 }
 

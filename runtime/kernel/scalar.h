@@ -53,7 +53,7 @@ TECC_INDEX_FUNCTIONS(index32, int32_t, uint32_t)
     return (T) ~(U)a;                                                                   \
   }                                                                                     \
   TECC_INLINE bool is_negative_##suffix(T a) {                                          \
-    return (LEAST) != 0 && (U)a > (U)(GREATEST);                                        \
+    return (LEAST) != 0 && ((U)a & ~(U)(GREATEST)) != 0;                                \
   }                                                                                     \
   TECC_INLINE bool is_minus_one_##suffix(T a) {                                         \
     return (LEAST) != 0 && a == (T) - 1;                                                \

@@ -67,9 +67,11 @@ def test_launches_share_a_kernel_whatever_their_sizes_are_called(compile_model):
         """g (float[m, k] a, float[k, n] b, float[p, q] c, float[q, r] d)
            => (float[m, n] y, float[p, r] z) { y = MatMul(a, b)  z = MatMul(c, d) }"""
     )
-    first, second = model.report["kernels"]
-    assert first["name"] == second["name"]
-    assert not re.search(r"\b[mnk]\b", str(second.get("grid")))
+    kernels = model.report["kernels"]  # each product's variants
+    first, second = kernels[: len(kernels) // 2], kernels[len(kernels) // 2 :]
+    assert first
+    assert [kernel["name"] for kernel in first] == [kernel["name"] for kernel in second]
+    assert not re.search(r"\b[mnk]\b", str([kernel.get("grid") for kernel in second]))
     random = np.random.default_rng(0)
     shapes = [(3, 40), (40, 70), (90, 9), (9, 5)]
     model.check([random.standard_normal(shape, np.float32) for shape in shapes])

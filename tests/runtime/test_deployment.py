@@ -49,7 +49,8 @@ def build_every_call(folder, library):
 def test_the_archive_links_into_a_plain_library(user_cc, tmp_path):
     library = link_model(user_cc, tmp_path / "model.so", BUILD / "lib/tecc/libtecc_runtime.a")
     exported = run("nm", "-D", "--defined-only", "-j", library).stdout.split()
-    declared = re.findall(r"\b(model_\w+)\(", (ROOT / "runtime/model_abi.h").read_text())
+    headers = [ROOT / "runtime/model_abi.h", ROOT / "runtime/state/model_state.h"]
+    declared = re.findall(r"\b(model_\w+)\(", "".join(path.read_text() for path in headers))
     assert set(exported) == set(declared)
     needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", library).stdout)
     assert all(re.match(r"lib(c|m|dl|pthread)\.so|ld-linux", name) for name in needed)

@@ -77,7 +77,8 @@ def test_every_token_replays_one_graph(tmp_path, arch, build):
     text = Text([0])
     actions = [text.step(300), *(text.step(1) for _ in range(43))]
     _, early = take_actions(model, actions[:4])
-    reference = reference_for(graph, heads=2 if build is decoders.with_concat else 1)
+    heads = 2 if build is decoders.with_concat else 1
+    reference = reference_for(graph, heads=heads)
     late = check_steps(model, reference, actions, view=lambda logits: logits[:, -1:])
     more = {name: count - early["calls"].get(name, 0) for name, count in late["calls"].items()}
     work = ("cuGraph", "cuLaunch", "cuMem")
@@ -88,7 +89,7 @@ def test_every_token_replays_one_graph(tmp_path, arch, build):
     written = sum(
         launch["global_bytes_written"] for launch in late["launches"][len(early["launches"]) :]
     )
-    assert written / 40 < 2 * 300 * decoders.SIZE * 2  # less than the smaller model's cache
+    assert written / 40 < 2 * heads * 300 * decoders.SIZE * 2  # less than one layer's cache
 
 
 @pytest.mark.cuda

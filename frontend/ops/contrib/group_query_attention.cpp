@@ -134,7 +134,7 @@ class GroupQueryAttention {
       return select(is_valid, select(is_zero(fresh), in[0], in[1]), Index(-1));
     });
     return add_node(
-        op_, "append", {past, x, lengths},
+        op_, "append", {past, x, require_shape(op_, lengths, {x.dim(0)})},
         {{"axis", Index(2)}, {"size", max(total_, room)}, {"message", index_message(op_)}});
   }
 
