@@ -4,6 +4,7 @@
 #include <array>
 
 #include "ir/graph/tensor_ops.h"
+#include "ir/ops/literals.h"
 #include "ir/ops/ops.h"
 
 namespace tecc {
@@ -31,10 +32,6 @@ constexpr auto kFormats = std::to_array<WeightFormat>({
     {"nf4", 4, false, kNormalFloats},
     {"fp4", 4, false, kFourBitFloats},
 });
-
-Expr i32(int64_t number) {
-  return integer_literal(DType::kI32, number);
-}
 
 /// Chooses by one bit of the code after another, which needs no table in memory.
 Expr level_of(Expr code, std::span<const float> levels) {

@@ -12,6 +12,7 @@
 #include "codegen/cpu/tiles/padded_input.h"
 #include "codegen/cpu/tiles/word_panels.h"
 #include "ir/eval/weights.h"
+#include "ir/ops/literals.h"
 #include "ir/ops/quantized.h"
 
 namespace tecc::cpu {
@@ -22,10 +23,6 @@ constexpr int64_t kMostBlockColumns = 128;
 constexpr int64_t kMostBlockRows = 128;
 constexpr int kAZero = 2;
 constexpr int kBZero = 3;
-
-Expr i32(int64_t number) {
-  return integer_literal(DType::kI32, number);
-}
 
 /// A matmul or a convolution as one kind of thing.
 class Form {

@@ -11,6 +11,7 @@
 #include "codegen/cpu/kernels/kernels.h"
 #include "codegen/cpu/tiles/dot_instructions.h"
 #include "ir/eval/weights.h"
+#include "ir/ops/literals.h"
 #include "ir/ops/quantized.h"
 
 namespace tecc::cpu {
@@ -29,10 +30,6 @@ constexpr int64_t kSlabTileRows = 6;
 constexpr int64_t kMostBlockColumns = 64;
 constexpr int64_t kWantedTasks = 32;
 constexpr int64_t kPrefetchedWords = 512;
-
-Expr i32(int64_t number) {
-  return integer_literal(DType::kI32, number);
-}
 
 Expr f32(double number) {
   return literal(DType::kF32, number);

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "ir/eval/weights.h"
+#include "ir/ops/literals.h"
 #include "ir/ops/ops.h"
 
 namespace tecc::cpu {
@@ -185,7 +186,6 @@ WordPanels pack_in_launch(KernelBuilder& kernel, Ports& ports, const WordLayout&
     return replace_operands(source.element(batch, k, column),
                             [&](int, const Indices& at) { return ports.in(1, at); });
   };
-  const auto i32 = [](int64_t number) { return integer_literal(DType::kI32, number); };
   const DType type = panels.instruction->b;
   const int64_t bits = 8 * byte_size(type);
   const auto pack_word = [&](Index task, Index word, Index column) {

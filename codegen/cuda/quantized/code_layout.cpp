@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "ir/eval/weights.h"
+#include "ir/ops/literals.h"
 #include "ir/ops/ops.h"
 
 namespace tecc::cuda {
@@ -15,10 +16,6 @@ constexpr int64_t kLongestStep = 64;
 // The float whose last bit stands for 1. A code in its low bits is added to it.
 constexpr double kTwoToThe23 = 1 << 23;
 constexpr int64_t kBitsOfTwoToThe23 = 0x4b000000;
-
-Expr i32(int64_t number) {
-  return integer_literal(DType::kI32, number);
-}
 
 }  // namespace
 

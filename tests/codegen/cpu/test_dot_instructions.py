@@ -88,14 +88,10 @@ def test_products_with_weights(arch, random, tmp_path):
             np.testing.assert_array_equal(y, expected, name)
 
 
-@pytest.mark.parametrize("arch", INTEGER_ROWS)
-def test_products_of_two_inputs_at_every_size(arch, random, tmp_path):
-    compiled = compiler_for(arch, tmp_path)("""
+def check_products_of_two_inputs(compile_text, random, sizes):
+    compiled = compile_text("""
         g (int8[2, m, k] a, uint8[2, k, n] b, int8[2, m, 1] a0, uint8 b0) => (int32[2, m, n] y) {
           y = MatMulInteger(a, b, a0, b0) }""")
-    edges = [1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129]
-    sizes = [(m, 20, 20) for m in ROW_COUNTS]
-    sizes += [(5, k, n) for k, n in itertools.product([0, *edges], edges)]
     calls = [
         [
             codes(random, np.int8, 2, m, k),
@@ -107,6 +103,14 @@ def test_products_of_two_inputs_at_every_size(arch, random, tmp_path):
     ]
     for (a, b, a0, b0), (y,) in zip(calls, compiled.run_all(*calls), strict=True):
         np.testing.assert_array_equal(y, (a.astype(np.int64) - a0) @ (b.astype(np.int64) - b0))
+
+
+@pytest.mark.parametrize("arch", INTEGER_ROWS)
+def test_products_of_two_inputs_at_every_size(arch, random, tmp_path):
+    edges = [1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129]
+    sizes = [(m, 20, 20) for m in ROW_COUNTS]
+    sizes += [(5, k, n) for k, n in itertools.product([0, *edges], edges)]
+    check_products_of_two_inputs(compiler_for(arch, tmp_path), random, sizes)
 
 
 def convolutions(random, image):

@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from tests.codegen.cpu.test_dot_instructions import codes, convolutions
+from tests.codegen.cpu.test_dot_instructions import (
+    check_products_of_two_inputs,
+    codes,
+    convolutions,
+)
 from tests.codegen.cuda.small_models import ONE_ARCH, implementations, total, with_weights
 from tests.codegen.test_narrow_weights import make_model, n_bits, powers_of_two
 
@@ -45,22 +49,8 @@ def test_products_with_weights(compile_model, random):
 
 
 def test_products_of_two_inputs_at_every_size(compile_model, random):
-    text = """g (int8[2, m, k] a, uint8[2, k, n] b, int8[2, m, 1] a0, uint8 b0)
-        => (int32[2, m, n] y) {
-        y = MatMulInteger(a, b, a0, b0) }"""
-    model = compile_model(text, *FLAGS)
     sizes = itertools.product([5, 33], [0, 1, 31, 32, 33, 127, 128, 129], [1, 16, 63, 64, 65])
-    calls = [
-        [
-            codes(random, np.int8, 2, m, k),
-            codes(random, np.uint8, 2, k, n),
-            codes(random, np.int8, 2, m, 1),
-            codes(random, np.uint8),
-        ]
-        for m, k, n in sizes
-    ]
-    for (a, b, a0, b0), (y,) in zip(calls, model.run_all(*calls), strict=True):
-        np.testing.assert_array_equal(y, (a.astype(np.int64) - a0) @ (b.astype(np.int64) - b0))
+    check_products_of_two_inputs(lambda text: compile_model(text, *FLAGS), random, sizes)
 
 
 @pytest.mark.parametrize("zero", [None, 0])
