@@ -91,8 +91,10 @@ int32_t tecc_device_of(const model_tensor* inputs, const model_tensor* outputs) 
 
 static int32_t run_bound(model_context* context) {
   if (context->state) TECC_TRY(tecc_state_prepare(context));
-  if (context->profiling)
+  if (context->profiling) {
     TECC_TRY(tecc_profile_begin(&context->profile, context->binding->symbols));
+    context->call.costs = context->profile.costs;
+  }
   uint64_t revision = 0;
   TECC_TRY(tecc_weights_begin_use(&revision));
   TECC_TRY(tecc_this_program.backend->run(context));

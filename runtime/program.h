@@ -92,7 +92,7 @@ typedef struct tecc_launch {
   int32_t kernel; /* cuda only: index into the program's cuda_kernels */
 } tecc_launch;
 
-/* What one execution of a launch must do. Zero where the compiler cannot tell. */
+/* What one execution of a launch must do. */
 typedef struct tecc_cost {
   double flops;
   double bytes;
@@ -114,6 +114,8 @@ typedef struct tecc_call {
   void* const* states;
   int64_t capacity;
   const int64_t* device_symbols;
+  /* NULL unless the run is profiled. `run` sets those of launches whose sizes come from data. */
+  tecc_cost* costs;
 } tecc_call;
 
 typedef struct tecc_backend tecc_backend;
@@ -170,7 +172,8 @@ typedef struct tecc_program {
    * size that depends on the data. The runtime calls it before `run`. Returns a status. */
   int32_t (*output_shapes)(const int64_t* symbols, int64_t* const* shapes);
   int32_t (*run)(tecc_call* call);
-  /* For profiles: fills in one cost per launch, all zero on entry. May be NULL. */
+  /* For profiles: fills in the costs that follow from the inputs, all zero on entry. May be NULL.
+   */
   void (*launch_costs)(const int64_t* symbols, tecc_cost* costs);
 } tecc_program;
 

@@ -15,11 +15,30 @@ using Texts = std::vector<std::string>;
 // A C compiler's time grows faster than a function's length, so longer runs are split up.
 constexpr size_t kMostLaunchesInFunction = 64;
 
+Index room_of_states(const Graph& graph) {
+  Index room = 0;
+  for (const StateSpec& state : graph.states) room = max(room, state.room);
+  return room;
+}
+
+/// The launch's arithmetic and its bytes, as in a `tecc_cost`. Of a growing state it counts the
+/// positions in use, and none for an append, which touches only its new rows.
+Indices cost_of(const Launch& launch, Index room) {
+  Index bytes = 0;
+  for (const Buffer* buffer : launch.buffers) {
+    const bool is_growing = mentions_any(buffer->size, {state_capacity()});
+    if (is_growing && launch.root->is("append_in_place")) continue;
+    bytes = bytes + buffer->size * byte_size(buffer->type);
+  }
+  const Index flops = launch.root->is("append_in_place") ? 0 : launch.flops;
+  return substitute(Indices{flops, bytes}, Substitution{{state_capacity(), room}});
+}
+
 /// What all functions of the host file share: the inputs' symbols, and checks on symbols.
 class HostWriter : public ExprWriter {
  public:
   HostWriter(Code& code, const Graph& graph, const std::string& symbols)
-      : ExprWriter(code, no_faults_) {
+      : ExprWriter(code, no_faults_), room_(room_of_states(graph)) {
     for (const Index symbol : input_symbols(graph)) {
       code.line("const int64_t ", name_of(symbol), " = ", symbols, "[", known_.size(), "];");
       known_.push_back(symbol);
@@ -30,6 +49,19 @@ class HostWriter : public ExprWriter {
     return std::ranges::all_of(size.polynomial().leaves, [&](const Atom* leaf) {
       return mentions_any(index_of(leaf), known_);
     });
+  }
+
+  Indices cost(const Launch& launch) const { return cost_of(launch, room_); }
+
+  /// Then only the run can work out the launch's cost.
+  bool has_sizes_from_data(const Launch& launch) const {
+    return !std::ranges::all_of(cost(launch),
+                                [&](Index amount) { return depends_only_on_inputs(amount); });
+  }
+
+  std::string cost_text(const Launch& launch) {
+    const Indices amounts = cost(launch);
+    return cat("{", index(amounts[0]), ", ", index(amounts[1]), "}");
   }
 
   void write_check(Expr condition, const std::string& message) {
@@ -58,6 +90,7 @@ class HostWriter : public ExprWriter {
  private:
   FaultTable no_faults_;
   Indices known_;
+  Index room_;
 };
 
 class RunWriter : public HostWriter {
@@ -229,7 +262,9 @@ class RunWriter : public HostWriter {
 
   void write_launch(Code& code, const Launch& launch) {
     const std::string& kernel = program_.kernels[launch.kernel].name;
-    Texts arguments{cat(launch_count_++)};
+    const size_t number = launch_count_++;
+    const std::string cost = has_sizes_from_data(launch) ? cost_text(launch) : "";
+    Texts arguments{cat(number)};
     for (const Buffer* buffer : launch.buffers) {
       arguments.push_back(name_of(buffer));
       if (!launch.offsets.contains(buffer)) continue;
@@ -253,6 +288,9 @@ class RunWriter : public HostWriter {
           code.line("char* const ", name_of(buffer), " = ", addresses_.at(buffer).text, ";");
         }
       }
+      if (!cost.empty()) {
+        code.line("if (call->costs) call->costs[", number, "] = (tecc_cost)", cost, ";");
+      }
       write_try(code, "launch_" + kernel, arguments);
     });
   }
@@ -270,6 +308,7 @@ class RunWriter : public HostWriter {
     for (const Buffer* buffer : launch.buffers) {
       if (launch.offsets.contains(buffer)) sizes.push_back(launch.offsets.at(buffer));
     }
+    if (has_sizes_from_data(launch)) sizes = concatenated(sizes, cost(launch));
     for (const Index size : sizes) index(size);  // which defines its long atoms here
     for (const std::string& name : defined_names(sizes)) used[name] = "int64_t";
     return used;
@@ -528,14 +567,8 @@ void write_launch_costs(Code& code, const Program& program) {
   Texts distinct_costs;
   Texts choices;
   for_each_launch(program.steps, [&](const Launch& launch) {
-    Index bytes = 0;
-    for (const Buffer* buffer : launch.buffers) {
-      bytes = bytes + buffer->size * byte_size(buffer->type);
-    }
-    std::string cost = "{0, 0}";
-    if (writer.depends_only_on_inputs(bytes) && writer.depends_only_on_inputs(launch.flops)) {
-      cost = cat("{", writer.index(launch.flops), ", ", writer.index(bytes), "}");
-    }
+    const std::string cost =
+        writer.has_sizes_from_data(launch) ? "{0, 0}" : writer.cost_text(launch);
     const auto [choice, is_new] = known.emplace(cost, distinct_costs.size());
     if (is_new) distinct_costs.push_back(cost);
     choices.push_back(cat(choice->second));
@@ -582,9 +615,7 @@ void write_shape_functions(Code& code, const Program& program) {
   code.line();
   code.block("static int64_t state_room(const int64_t* symbols)", [&] {
     HostWriter writer(code, *program.graph, "symbols");
-    Index room = 0;
-    for (const StateSpec& state : program.graph->states) room = max(room, state.room);
-    code.line("return ", writer.index(room), ";");
+    code.line("return ", writer.index(room_of_states(*program.graph)), ";");
   });
 }
 

@@ -50,7 +50,9 @@ void tecc_queue_abandon_run(tecc_cuda_queue* queue) {
 int32_t tecc_queue_add(tecc_cuda_queue* queue, tecc_command command,
                        const tecc_argument* arguments) {
   if (queue->pending.size > kMostPendingBytes) TECC_TRY(tecc_queue_flush(queue));
-  return tecc_commands_append(&queue->pending, command, arguments);
+  TECC_TRY(tecc_commands_append(&queue->pending, command, arguments));
+  /* An event takes its launch's cost as it is now, which a loop's next trip may change. */
+  return queue->profile ? tecc_queue_flush(queue) : MODEL_OK;
 }
 
 /* A graph's copy may be bound to an allocation, and a caller can free one and get its address

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, save_tensor
 
 from tests.harness import BUILD, CompiledModel, launcher, one_arch, run, tool
 
@@ -190,10 +190,49 @@ def test_refuses_what_is_not_a_model(tmp_path):
     assert "not a model compiled by tecc" in tecc_run("", "other.so", status=1)
 
 
-def traced_flops(model):
-    tecc_run("--trace trace.json", model.library, target=model.target)
+def traced_costs(model, flags=""):
+    tecc_run(f"--trace trace.json {flags}", model.library, target=model.target)
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
-    return [event["args"]["flops"] for event in events]
+    return [(event["args"]["flops"], event["args"]["bytes"]) for event in events]
+
+
+def traced_flops(model):
+    return [flops for flops, _ in traced_costs(model)]
+
+
+def test_work_is_counted_where_sizes_come_from_data(compile_model):
+    model = compile_model(
+        """g (float[n] x, bool[n] keep) => (float[m] y) {
+          kept = Compress(x, keep)  y = Exp(kept) }""",
+        "--max-fusion-depth=1",
+    )
+    np.save("keep", np.arange(100) < 37)
+    assert traced_costs(model, "-i keep=keep.npy")[-1] == (37, 2 * 37 * 4)
+
+
+def test_each_trip_of_a_loop_has_its_own_work(compile_model):
+    model = compile_model(
+        """g (float[5] x, int64 trips) => (float[m] y) {
+          y = Loop(trips, "", x) <body = doubling (int64 i, bool go, float[k] a) => (bool on, float[j] b) {
+            on = Identity(go)  b = Concat<axis = 0>(a, a) }> }"""
+    )
+    np.save("trips", np.int64(3))
+    moved = [size for _, size in traced_costs(model, "-i trips=trips.npy")]
+    assert [size for size in moved if size >= 60][:3] == [3 * 4 * 5, 3 * 4 * 10, 3 * 4 * 20]
+
+
+def test_a_state_counts_its_length_and_not_its_spare_room(compile_model):
+    model = compile_model(
+        """g (float[new, 4] x, float[old, 4] past) => (float[1, 4] y, float[all, 4] present) {
+          present = Concat<axis = 0>(past, x)
+          axes = Constant<value_ints = [0]>()
+          y = ReduceSum(present, axes) }""",
+        "--state=present=past",
+    )
+    Path("prompt").mkdir()
+    save_tensor(numpy_helper.from_array(np.ones((9, 4), "f")), "prompt/input_0.pb")
+    append, total = traced_costs(model, "--after prompt --dim new=1")
+    assert (append, total) == ((0, 4 * 4), (10 * 4, (10 + 1) * 4 * 4))
 
 
 def test_a_copy_before_a_product_is_not_credited_with_its_arithmetic(compile_model):
