@@ -117,6 +117,19 @@ bool is_never_one(Index size) {
   return step > 1 && (start - 1) % step != 0;
 }
 
+/// Whether `size` is 1 whenever `symbol` is. Then it never stretches the symbol.
+bool is_one_with(Index size, Index symbol) {
+  if (!is_symbol(symbol) || !mentions_any(size, {symbol})) return false;
+  for (const Term& term : size.polynomial().terms) {
+    if (std::ranges::any_of(term.factors, &Atom::is_long)) return false;
+  }
+  try {
+    return substitute(size, {{symbol, 1}}) == 1;
+  } catch (const UserError&) {
+    return false;  // it overflowed
+  }
+}
+
 }  // namespace
 
 bool always_at_most(Index a, Index b) {
@@ -149,6 +162,8 @@ Index max(Index a, Index b) {
 Index broadcast_size(Index a, Index b) {
   if (b == 1 || is_never_one(a) || is_broadcast_from(a, b)) return a;
   if (a == 1 || is_never_one(b) || is_broadcast_from(b, a)) return b;
+  if (is_one_with(b, a)) return a;
+  if (is_one_with(a, b)) return b;
   return make_commutative(AtomKind::kBroadcast, a, b);
 }
 

@@ -60,6 +60,14 @@ TEST(Algebra, BroadcastIsIdempotent) {
   EXPECT_EQ(substitute(broadcast_size(a, b), {{a, 1}, {b, 0}}), Index(0));
 }
 
+TEST(Algebra, ASizeThatIsOneWithASymbolNeverStretchesIt) {
+  const Index a = Index::symbol("a");
+  const Index b = Index::symbol("b");
+  EXPECT_EQ(broadcast_size(min(a, 512), a), a);
+  EXPECT_EQ(broadcast_size(a, a + b - b * min(a, 1)), a);
+  EXPECT_EQ(substitute(broadcast_size(a, a + b), {{a, 1}, {b, 4}}), Index(5));
+}
+
 TEST(Algebra, RefusesOverflow) {
   EXPECT_THROW(Index(INT64_MAX) + 1, UserError);
   EXPECT_THROW(Index(int64_t{1} << 40) * (int64_t{1} << 40), UserError);

@@ -154,6 +154,21 @@ def recurrent():
     )
 
 
+def with_positions_from_the_end(rows):
+    """As T5 takes its bias: a table with a row for each of `rows`, cut by `[-count:]`."""
+    text = f"""g (int64[batch, count] ids, {CACHE} "past_key_values.0.key")
+        => (float[batch, count, {WIDTH}] a, {GROWN} "present.0.key") {{
+        count = Shape<start = 1>(ids)  past = Shape<start = 2, end = 3>("past_key_values.0.key")
+        total = Add(past, count)  start = Neg(count)
+        rows = Squeeze({rows})  numbers = Range(zero, rows, one)  all = Gather(table, numbers)
+        positions = Slice(all, start, far)
+        words = Gather(table, ids)  x = Add(words, positions)
+        {heads("q", "x", "wq")} {heads("k", "x", "wk")}
+        "present.0.key" = Concat<axis = 2>("past_key_values.0.key", k)
+        {attend("a", "q", '"present.0.key"', '"present.0.key"')} }}"""
+    return make_model(text, zero=np.array(0), one=np.array(1), far=np.array([2**63 - 1]))
+
+
 class Stateless:
     """Passes the state in and out, as a caller would with no --state. It takes the same actions."""
 

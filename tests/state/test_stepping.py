@@ -101,6 +101,16 @@ def test_the_attention_op(compile_model, target):
     np.testing.assert_array_equal(model.run(first)[0], take_actions(model, actions[:1])[0][0])
 
 
+@pytest.mark.parametrize("rows", ["count", "total"])
+def test_a_slice_from_the_end_leaves_the_cache_in_place(compile_model, target, rows):
+    graph = decoders.with_positions_from_the_end(rows)
+    model = compile_model(graph, "--state", "auto", *one_arch(target))
+    assert "growing in place" in model.messages
+    actions = [{"ids": words(2, count)} for count in (5, 1, 2)]
+    actions += [("truncate", 3), {"ids": words(2, 1)}]
+    check_steps(model, reference_for(graph, [KEY]), actions)
+
+
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_a_merged_decoder_fills_its_cross_cache_once(compile_model, target, precision):
     graph = decoders.merged(passes_cross_cache_on=precision == "bf16")

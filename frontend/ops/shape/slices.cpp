@@ -36,7 +36,7 @@ Index constant_bound(Builder& builder, int64_t bound, Index size) {
 }
 
 bool has_known_sign(Index bound) {
-  return always_at_most(-1, bound) || always_at_most(bound, -1);
+  return always_at_most(-1, bound) || always_at_most(bound, 0);
 }
 
 Value slice_by_algebra(Builder& builder, Value x, int axis, const Indices& bounds, int64_t step) {
@@ -44,6 +44,8 @@ Value slice_by_algebra(Builder& builder, Value x, int axis, const Indices& bound
   const auto place = [&](Index bound) {
     if (bound.constant()) return constant_bound(builder, bound.value(), size);
     if (always_at_most(bound, -1)) return bound + size;
+    // As in `x[-count:]`, where a count of 0 means the start.
+    if (always_at_most(bound, 0)) return bound + size == 0 ? 0 : max(from_start(bound, size), -1);
     // A bound such as `length - 1` is negative only for an empty input. Taking it not to be keeps
     // the sizes simple.
     require(builder, less_equal(Index(0), bound) || less_equal(size, Index(step > 0 ? 1 : 0)),

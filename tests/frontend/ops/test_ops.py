@@ -227,6 +227,29 @@ def test_slice_bounds_from_data(load):
         np.testing.assert_array_equal(y, numpy_slice(x, *trial), str(trial))
 
 
+@pytest.mark.parametrize("count_of", ["x", "other"])
+def test_a_slice_bound_that_is_minus_a_size(load, count_of):
+    model = load(f"""m (float[N] x, float[M] other)
+        => (float[] tail, float[] head, float[] back, float[] down)
+        <int64[1] zero = {{0}}, int64[1] far = {{{INT64_MAX}}}, int64[1] before = {{{-INT64_MAX}}},
+         int64[1] step = {{-1}}> {{
+      count = Shape({count_of})  bound = Neg(count)
+      tail = Slice(x, bound, far)  head = Slice(x, zero, bound)
+      back = Slice(x, far, bound, zero, step)  down = Slice(x, bound, before, zero, step) }}""")
+    lengths = itertools.product([0, 1, 3], [0, 1, 3, 5])
+    trials = [[np.arange(length, dtype=np.float32) for length in pair] for pair in lengths]
+    for (x, other), results in zip(trials, model.run_all(*trials), strict=True):
+        bound = -len(x if count_of == "x" else other)
+        cuts = [
+            (bound, INT64_MAX, 1),
+            (0, bound, 1),
+            (INT64_MAX, bound, -1),
+            (bound, -INT64_MAX, -1),
+        ]
+        for cut, y in zip(cuts, results, strict=True):
+            np.testing.assert_array_equal(y, numpy_slice(x, *cut), f"{cut} of {len(x)}")
+
+
 def test_constant_slice_bounds_at_every_length(load):
     trials = list(itertools.product([-4, 0, 2, INT64_MAX], [-INT64_MAX, -1, 3], [2, -1]))
     lines = [
