@@ -8,7 +8,10 @@ from pathlib import Path
 
 import pytest
 
-DIGESTS = {"v0_1": "8f82e368f2349ef9a9e9f03f0b9c9f91db1886b6633297166a3df1b3c991b352"}
+DIGESTS = {
+    "v0_1": "8f82e368f2349ef9a9e9f03f0b9c9f91db1886b6633297166a3df1b3c991b352",
+    "v0_2": "304be466382ae853e7068c1b9d2ffeca7bc659aab15932a4b7685cee27dcd715",
+}
 
 
 @pytest.mark.parametrize("release", DIGESTS)
