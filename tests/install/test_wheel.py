@@ -1,5 +1,6 @@
 """The Python package as pip installs it. These tests fetch its dependencies."""
 
+import json
 import platform
 import re
 import shutil
@@ -43,6 +44,9 @@ def test_from_a_wheel(git_url, tmp_path):
     (wheel,) = tmp_path.glob("tecc-*-py3-none-manylinux_2_*.whl")
     assert platform.machine() != "x86_64" or int(wheel.name.split("_")[2]) <= 28
     programs = install(f"{wheel}[cuda]" if HAS_CUDA else wheel, tmp_path)
+    run(programs / "pip", "install", "auditwheel")
+    audit = json.loads(run(programs / "auditwheel", "show", "--json", wheel).stdout)
+    assert wheel.name.endswith(f"-{audit['overall_tag']}.whl")
     as_user(programs / "python", "-c", SCRIPT, "cpu", cwd=tmp_path)
 
     ask = "import tecc; print(tecc.installation_prefix(), end='')"
