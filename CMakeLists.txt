@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(tecc VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TECC_BUILD_TESTS "Build the tests" ON)
+option(TECC_QUICK_BUILD "Optimise the compiler less, so that it builds sooner" OFF)
 option(TECC_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 option(TECC_FUZZ "Instrument everything for libFuzzer, which needs clang" OFF)
 

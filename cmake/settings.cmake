@@ -12,9 +12,12 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
-# The compiler's time goes to the C compiler and NVRTC, so it is built for a quick build.
 # Folders with hot loops raise the level themselves.
-set(CMAKE_CXX_FLAGS_RELEASE "-O1")
+if(TECC_QUICK_BUILD)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1")
+else()
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+endif()
 set(CMAKE_C_FLAGS_RELEASE "-O2")
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
