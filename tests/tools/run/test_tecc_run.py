@@ -213,8 +213,9 @@ def test_work_is_counted_where_sizes_come_from_data(compile_model):
 def test_each_trip_of_a_loop_has_its_own_work(compile_model):
     model = compile_model(
         """g (float[5] x, int64 trips) => (float[m] y) {
-          y = Loop(trips, "", x) <body = doubling (int64 i, bool go, float[k] a) => (bool on, float[j] b) {
-            on = Identity(go)  b = Concat<axis = 0>(a, a) }> }"""
+          y = Loop(trips, "", x) <body = doubling (int64 i, bool go, float[k] a)
+            => (bool on, float[j] b) {
+              on = Identity(go)  b = Concat<axis = 0>(a, a) }> }"""
     )
     np.save("trips", np.int64(3))
     moved = [size for _, size in traced_costs(model, "-i trips=trips.npy")]
