@@ -20,13 +20,13 @@ from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM
 
 from models.pretrained import generate, similarity
+from models.pretrained.data_sets import write_data_sets
 from models.pretrained.in_doubles import evaluate_in_doubles
 from models.pretrained.onnx_files import (
     Flattened,
     Tensors,
     decode_step,
     decoder_signature,
-    write_data_sets,
     write_model,
 )
 

@@ -12,7 +12,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from models.pretrained.onnx_files import Flattened, redraw_weights, write_data_sets, write_model
+from models.pretrained.data_sets import write_data_sets
+from models.pretrained.onnx_files import Flattened, redraw_weights, write_model
 from models.zoo.architectures import ARCHITECTURES
 from models.zoo.folders import write_missing
 

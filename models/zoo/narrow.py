@@ -83,7 +83,7 @@ MODELS = {
 
 
 def export(name: str, folder: Path) -> None:
-    from models.pretrained.onnx_files import write_data_sets
+    from models.pretrained.data_sets import write_data_sets
     from models.zoo.export import export as export_floats
 
     recipe = MODELS[name]

@@ -13,13 +13,13 @@ import torchvision
 import transformers as hf
 from torch import nn
 
+from models.pretrained.data_sets import write_data_sets
 from models.pretrained.onnx_files import (
     TOKENS,
     Flattened,
     decode_step,
     decoder_signature,
     redraw_weights,
-    write_data_sets,
     write_model,
 )
 

@@ -10,11 +10,13 @@ import sys
 import time
 from pathlib import Path
 
-from models.zoo import narrow, tabular
+from models.zoo import narrow, single_ops, tabular
 from tools.bench.engines import ENGINES, is_peer
 from tools.bench.results import Results, draw_chart, footprint_table, time_table
 from tools.bench.worker import Measurement
 from tools.bench.workload import Workload, find_workloads
+
+ALL_OPS = "ops"
 
 
 class WorkerError(Exception):
@@ -28,11 +30,12 @@ def parse_arguments() -> argparse.Namespace:
         "models",
         nargs="*",
         help=f"{', '.join([*tabular.MODELS, *narrow.MODELS])}, the rest of models/zoo, "
-        "or folders of ONNX tests",
+        f"single ops such as MaxPool, '{ALL_OPS}' for all of those, or folders of ONNX tests",
     )
     add("--engines", default="tecc,onnxruntime,openvino,tvm,iree", help=f"of {', '.join(ENGINES)}")
     add("--threads", default="1,2", help="the counts to time with; by default %(default)s")
     add("--rounds", type=int, default=3, help="turns of each engine; by default %(default)s")
+    add("--seconds", type=float, default=0.7, help="length of a turn; by default %(default)s")
     add("--timeout", type=float, default=900, help="seconds for a compile or a turn")
     add("--chart", type=Path, help="writes the speed-ups as an .svg or .png file")
     add("--work", type=Path, required=True, help=argparse.SUPPRESS)
@@ -57,6 +60,10 @@ def export(python: str, module: str, folder: Path, names: list[str]) -> None:
 def find_model(name: str, options: argparse.Namespace) -> Path:
     if Path(name).is_dir():
         return Path(name)
+    if name == ALL_OPS or name in single_ops.CASES:
+        names = [] if name == ALL_OPS else [name]
+        export(sys.executable, "models.zoo.single_ops", options.work / ALL_OPS, names)
+        return Path(options.work, ALL_OPS, *names)
     kind = "tabular" if name in tabular.MODELS else "narrow" if name in narrow.MODELS else "zoo"
     root: Path = options.work / kind
     if not (root / name).is_dir():
@@ -66,7 +73,7 @@ def find_model(name: str, options: argparse.Namespace) -> Path:
 
 
 def gather_workloads(options: argparse.Namespace) -> list[Workload]:
-    """Tree ensembles and narrow models run only when named, as some engines lack them."""
+    """Single ops, tree ensembles and narrow models run only when named, as some engines lack them."""
     if not options.models:
         export(options.pytorch, "models.zoo.export", options.work / "zoo", [])
     folders = [find_model(name, options) for name in options.models] or [options.work / "zoo"]
@@ -137,7 +144,9 @@ def race(workload: Workload, options: argparse.Namespace, results: Results) -> N
         contenders = list(files)
         for name in (name for _ in range(options.rounds) for name in list(contenders)):
             try:
-                output = run_worker(options, "measure", name, workload.folder, files[name], threads)
+                output = run_worker(
+                    options, "measure", name, workload.folder, files[name], threads, options.seconds
+                )
             except WorkerError as error:
                 give_up(name, error)
                 contenders.remove(name)

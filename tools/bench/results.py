@@ -66,6 +66,7 @@ def time_table(results: Results, threads: int) -> str:
     if speedups:
         mean = statistics.geometric_mean(speedups)
         rows.append(["Geometric mean", *[""] * len(results.engines), f"{mean:.2f}"])
+        rows.append(["Worst", *[""] * len(results.engines), f"{min(speedups):.2f}"])
     titles = [ENGINES[name].title for name in results.engines]
     return table([f"ms, {threads} thread{'s' * (threads > 1)}", *titles, "Speed-up"], rows)
 

@@ -1,7 +1,7 @@
 """One engine's turn, in a process of its own so that no other's threads or memory count.
 
 Usage: python -m tools.bench.worker compile ENGINE WORKLOAD FILE
-       python -m tools.bench.worker measure ENGINE WORKLOAD FILE THREADS
+       python -m tools.bench.worker measure ENGINE WORKLOAD FILE THREADS SECONDS
 """
 
 import json
@@ -18,7 +18,6 @@ import numpy as np
 from tools.bench.engines import ENGINES, Call, Engine
 from tools.bench.workload import Arrays, Workload
 
-SECONDS = 0.7
 LEAST_CALLS = 7
 # An engine that takes this long in all is timed by fewer calls.
 PATIENCE_SECONDS = 2.0
@@ -48,16 +47,18 @@ def check(outputs: Any, expected: Arrays, tolerance: float) -> None:
             sys.exit(f"output {number} is wrong")
 
 
-def median_seconds(call: Call, inputs: Arrays) -> float:
+def median_seconds(call: Call, inputs: Arrays, turn: float) -> float:
     samples: list[float] = []
-    while sum(samples) < (PATIENCE_SECONDS if len(samples) < LEAST_CALLS else SECONDS):
+    while sum(samples) < (PATIENCE_SECONDS if len(samples) < LEAST_CALLS else turn):
         start = time.perf_counter()
         call(inputs)
         samples.append(time.perf_counter() - start)
     return statistics.median(samples)
 
 
-def measure(engine: Engine, workload: Workload, file: Path, threads: int) -> Measurement:
+def measure(
+    engine: Engine, workload: Workload, file: Path, threads: int, turn: float
+) -> Measurement:
     module, inputs, expected = engine.import_module(), workload.inputs(), workload.expected()
     memory_before = memory_bytes("VmRSS")
     start = time.perf_counter()
@@ -70,14 +71,17 @@ def measure(engine: Engine, workload: Workload, file: Path, threads: int) -> Mea
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     seconds = finished - loaded
     if seconds < PATIENCE_SECONDS:
-        seconds = median_seconds(call, inputs)
+        seconds = median_seconds(call, inputs, turn)
     return Measurement(seconds, finished - start, memory_bytes("VmHWM") - memory_before)
 
 
-def main(action: str, name: str, folder: str, file: str, threads: str = "1") -> None:
+def main(
+    action: str, name: str, folder: str, file: str, threads: str = "1", turn: str = "0"
+) -> None:
     engine, workload = ENGINES[name], Workload(Path(folder))
     if action == "measure":
-        print(json.dumps(asdict(measure(engine, workload, Path(file), int(threads)))))
+        measurement = measure(engine, workload, Path(file), int(threads), float(turn))
+        print(json.dumps(asdict(measurement)))
     elif engine.compile:
         engine.compile(workload, Path(file))
 

@@ -38,3 +38,9 @@ def test_a_workload_may_have_its_own_tolerance(tmp_path):
     (tmp_path / "doubler").mkdir()
     (tmp_path / "doubler/tolerance").write_text("0.1\n")
     assert "| doubler |" in bench(tmp_path, 2.1 * X).stdout
+
+
+def test_single_ops_are_written_on_demand(tmp_path):
+    flags = ["--engines", "tecc", "--threads", "1", "--rounds", "1", "--seconds", "0.01"]
+    command = [sys.executable, "-m", "tools.bench", "--work", tmp_path, *flags, "MaxUnpool"]
+    assert "| MaxUnpool |" in run(*command, cwd=ROOT, env=python_environment()).stdout
