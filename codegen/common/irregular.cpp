@@ -34,6 +34,10 @@ bool wants_few(const Node& argsort) {
   return argsort.result().dim(1).upper_bound() <= kMostInserted;
 }
 
+bool may_be_long(const Node& argsort) {
+  return argsort.operands[0].dim(1).upper_bound() > kMostInserted;
+}
+
 bool drops_many(const Node& argsort) {
   const Index length = argsort.operands[0].dim(1);
   const Index count = argsort.result().dim(1);
@@ -103,6 +107,8 @@ void register_irregular_implementations(Registry& registry) {
   registry.add(
       implementation("selection", "argsort", Device::kCpu, build_selection, drops_many, 30));
   registry.add(implementation("merge_sort", "argsort", Device::kCpu, build_merge_sort));
+  registry.add(
+      implementation("radix_sort", "argsort", Device::kCpu, build_radix_sort, may_be_long, 15));
   registry.add(implementation("rank_sort", "argsort", Device::kCuda, build_rank_sort));
 }
 

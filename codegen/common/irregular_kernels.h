@@ -36,11 +36,13 @@ void build_tree_ensemble(const Launches& launches);
 /// An element of an argsort's operand as an unsigned integer. Lesser ones come first.
 Expr sort_key(const Launches& launches, Index row, Index place);
 
-/// The ways to an argsort with a thread per row: for a very few, for a part, and for all. Selection
-/// keeps the best so far, and sorts them again whenever as many new ones have beaten their last.
+/// The ways to an argsort with a thread per row: for a very few, for a part, and for all of a short
+/// or a long row. Selection keeps the best so far, and sorts them again whenever as many new ones
+/// have beaten their last.
 void build_insertion_sort(const Launches& launches);
 void build_selection(const Launches& launches);
 void build_merge_sort(const Launches& launches);
+void build_radix_sort(const Launches& launches);
 
 /// With a thread per element, and a launch for each level of merges. A row of up to
 /// kMostRankedAtOnce has one level.

@@ -6,6 +6,10 @@ namespace {
 
 // A longer line is totalled in parts of this length, so that even one line is parallel work.
 constexpr int64_t kPartLength = 256;
+// For a processor, so many lines are parallel work enough.
+constexpr int64_t kEnoughLines = 16;
+constexpr int64_t kColumnRun = 64;
+constexpr int64_t kCopiedRun = 4096;
 
 /// Neighbours along the last axis of [outer, n, inner] that one thread takes. A processor wants
 /// a run of memory, and a GPU has neighbouring threads for that.
@@ -13,14 +17,15 @@ struct Columns {
   Index total;
   Index width;
 
-  Columns(const Launches& launches, Index total)
-      : total(total), width(launches.device == Device::kCpu && total != 1 ? 64 : 1) {}
+  Columns(const Launches& launches, Index total, int64_t run = kColumnRun)
+      : total(total), width(launches.device == Device::kCpu && total != 1 ? run : 1) {}
 
   Index groups() const { return ceildiv(total, width); }
   void for_each(KernelBuilder& kernel, Index group,
                 const std::function<void(Index, Index)>& body) const {
-    const Index count = width == 1 ? 1 : min(width, total - group * width);
-    kernel.loop("column", count, [&](Index offset) { body(group * width + offset, offset); });
+    const Index count = is_multiple(total, width) ? width : min(width, total - group * width);
+    kernel.loop("column", count, LoopKind::kVector,
+                [&](Index offset) { body(group * width + offset, offset); });
   }
 };
 
@@ -61,14 +66,13 @@ void total_parts(const Launches& launches, const Shape& shape, Index part_length
   });
 }
 
-/// Of boxes that are two lower and then two upper coordinates.
-Expr intersection_over_union(Ports& ports, Index row, Index a, Index b) {
-  const auto at = [&](Index box, int k) { return ports.in(0, {row, box, k}); };
-  const auto area = [&](Index box) {
-    return (at(box, 2) - at(box, 0)) * (at(box, 3) - at(box, 1));
-  };
+/// Two lower and then two upper coordinates.
+using Box = std::function<Expr(int)>;
+
+Expr intersection_over_union(const Box& a, const Box& b) {
+  const auto area = [](const Box& box) { return (box(2) - box(0)) * (box(3) - box(1)); };
   const auto shared = [&](int k) {
-    return max(min(at(a, k + 2), at(b, k + 2)) - max(at(a, k), at(b, k)), literal(DType::kF32, 0));
+    return max(min(a(k + 2), b(k + 2)) - max(a(k), b(k)), literal(DType::kF32, 0));
   };
   const Expr intersection = shared(0) * shared(1);
   return intersection / (area(a) + area(b) - intersection);
@@ -86,7 +90,10 @@ void build_cumulative(const Launches& launches) {
   const auto output = [&](const Indices& at, Expr total) {
     kernel.store(launches.result, linearize(at, shape), total);
   };
-  if (shape[1].upper_bound() <= kPartLength) {
+  const Index lines = shape[0] * Columns(launches, shape[2]).groups();
+  const bool has_enough_lines =
+      launches.device == Device::kCpu && lines.lower_bound() >= kEnoughLines;
+  if (shape[1].upper_bound() <= kPartLength || has_enough_lines) {
     return total_parts(launches, shape, shape[1], input, nothing, false, output);
   }
 
@@ -107,7 +114,7 @@ void build_cumulative(const Launches& launches) {
 void build_scatter(const Launches& launches) {
   KernelBuilder& kernel = launches.kernel;
   const Shape& shape = launches.node.result().shape();
-  const Columns runs(launches, product(shape));
+  const Columns runs(launches, product(shape), kCopiedRun);
   launches.for_each({runs.groups()}, [&](const Indices& task) {
     runs.for_each(kernel, task[0], [&](Index address, Index) {
       kernel.store(launches.result, address, launches.ports.in(0, delinearize(address, shape)));
@@ -126,10 +133,13 @@ void build_scatter(const Launches& launches) {
     });
   };
   const Shape& updates = launches.node.operands[2].shape();
-  if (launches.node.attribute<std::string>("combiner") == "place") {
-    return launches.for_each(updates, update);
-  }
   const Columns columns(launches, shape[2]);
+  if (launches.node.attribute<std::string>("combiner") == "place") {
+    return launches.for_each({updates[0], updates[1], columns.groups()}, [&](const Indices& task) {
+      columns.for_each(kernel, task[2],
+                       [&](Index column, Index) { update({task[0], task[1], column}); });
+    });
+  }
   launches.for_each({shape[0], columns.groups()}, [&](const Indices& task) {
     kernel.loop("step", updates[1], [&](Index step) {
       columns.for_each(kernel, task[1],
@@ -141,25 +151,35 @@ void build_scatter(const Launches& launches) {
 void build_suppress(const Launches& launches) {
   KernelBuilder& kernel = launches.kernel;
   Ports& ports = launches.ports;
+  const Index rows = launches.node.result().dim(0);
   const Index length = launches.node.result().dim(1);
-  launches.for_each({launches.node.result().dim(0)}, [&](const Indices& task) {
+  // Each coordinate of the kept boxes lies by itself, so that a run of them is tested at once.
+  const Buffer* corners =
+      kernel.allocate("corners", DType::kF32, Scope::kGlobal, rows * 4 * length);
+  launches.for_each({rows}, [&](const Indices& task) {
     const Index row = task[0];
+    const auto corner_at = [&](Index slot, int k) { return (row * 4 + k) * length + slot; };
     kernel.loop("slot", length,
                 [&](Index slot) { kernel.store(launches.result, row * length + slot, Index(-1)); });
     const Buffer* count = launches.local("kept_count", Index(0));
     kernel.loop("box", length, [&](Index box) {
+      const Box own = [&](int k) { return ports.in(0, {row, box, k}); };
       kernel.when(ports.in(1, {row, box}) && less(load(count), ports.in(3, {})), [&] {
         const Index kept = kernel.let("kept", load(count), length);
-        const Buffer* is_free = launches.local("is_free", boolean(true));
-        kernel.loop("slot", kept, [&](Index slot) {
-          kernel.when(load(is_free), [&] {
-            const Index other =
-                kernel.let("other", load(launches.result, row * length + slot), length);
-            kernel.store(is_free, 0,
-                         !less(ports.in(2, {}), intersection_over_union(ports, row, box, other)));
-          });
+        const Expr none = literal(DType::kF32, 0);
+        const Buffer* overlaps = launches.local("overlaps", none);
+        const auto count_overlap = [&](Index slot, Index) {
+          const Box other = [&](int k) { return load(corners, corner_at(slot, k)); };
+          const Expr is_close = less(ports.in(2, {}), intersection_over_union(own, other));
+          kernel.accumulate(overlaps, 0, Fn::kAdd, cast(DType::kF32, is_close));
+        };
+        const Columns others(launches, kept);
+        kernel.loop("run", others.groups(), [&](Index run) {
+          kernel.when(equal(load(overlaps), none),
+                      [&] { others.for_each(kernel, run, count_overlap); });
         });
-        kernel.when(load(is_free), [&] {
+        kernel.when(equal(load(overlaps), none), [&] {
+          for (int k = 0; k < 4; ++k) kernel.store(corners, corner_at(kept, k), own(k));
           kernel.store(launches.result, row * length + kept, box);
           kernel.store(count, 0, kept + 1);
         });

@@ -9,6 +9,8 @@ constexpr int kFanInBits = 4;
 constexpr int kMostLevels = 11;
 // Selection passes over so many elements at once, if their best is no good.
 constexpr int64_t kBatch = 32;
+constexpr int64_t kDigitBits = 8;
+constexpr int64_t kDigits = 1 << kDigitBits;
 
 Expr number(int64_t value) {
   return Index(value);
@@ -33,7 +35,7 @@ struct Sort {
   }
 };
 
-/// cpu: a list of keys with their places. Two halves take turns as source and target of merges.
+/// cpu: a list of keys with their places. Two halves take turns as source and target of a pass.
 class Candidates {
  public:
   Candidates(const Sort& sort, Index row, Index capacity)
@@ -46,20 +48,53 @@ class Candidates {
   Expr key_at(Index slot) const { return load(keys_, slot); }
   Expr place_at(Index slot) const { return load(places_, slot); }
 
-  void put(Index slot, Index place) const {
-    kernel_.store(keys_, slot, key_of(place));
-    kernel_.store(places_, slot, place);
+  void put_place(Index slot, Index place) const { kernel_.store(places_, slot, place); }
+
+  void find_keys(Index size) const {
+    kernel_.loop("slot", size, [&](Index slot) {
+      kernel_.store(keys_, slot, key_of(kernel_.let("place", place_at(slot), sort_.length)));
+    });
   }
 
-  /// Of the first `size`, the best come first and in order. The first `sorted` are in order
-  /// already.
-  void sort(Index size, Index sorted) const {
+  /// Both sorts leave the best of the first `size` at the front, in order.
+  void merge_sort(Index size) const {
     const Index passes = bits_for(kernel_, size);
     kernel_.loop("pass", passes, [&](Index pass) {
-      merge_runs(size, sorted, mod(pass, 2) * half_, mod(pass + 1, 2) * half_,
+      merge_runs(size, mod(pass, 2) * half_, mod(pass + 1, 2) * half_,
                  power_of_two(kernel_, pass, half_));
     });
     kernel_.loop("slot", sort_.count * mod(passes, 2), [&](Index to) { move(half_ + to, to); });
+  }
+
+  /// From the lowest digit on. A digit that all keys share costs only its count.
+  void radix_sort(Index size) const {
+    const DType type = keys_->type;
+    const Buffer* starts = kernel_.allocate("starts", DType::kI64, Scope::kScratch, kDigits);
+    const Buffer* source = sort_.launches.local("source", number(0));
+    kernel_.loop("pass", byte_size(type), [&](Index pass) {
+      const Index from = kernel_.let("half", load(source), 2) * half_;
+      const auto digit_at = [&](Index slot) {
+        const Expr shifted = shift_right(key_at(from + slot), cast(type, pass * kDigitBits));
+        return kernel_.let("digit", bitwise_and(shifted, integer_literal(type, kDigits - 1)),
+                           kDigits);
+      };
+      kernel_.loop("digit", kDigits, [&](Index digit) { kernel_.store(starts, digit, number(0)); });
+      kernel_.loop("slot", size, [&](Index slot) {
+        kernel_.accumulate(starts, digit_at(slot), Fn::kAdd, number(1));
+      });
+      kernel_.when(less(load(starts, digit_at(0)), size), [&] {
+        turn_counts_into_starts(starts);
+        kernel_.loop("slot", size, [&](Index own) {
+          const Index digit = digit_at(own);
+          const Index to = slot("to", load(starts, digit));
+          kernel_.store(starts, digit, to + 1);
+          move(from + own, half_ - from + to);
+        });
+        kernel_.store(source, 0, number(1) - load(source));
+      });
+    });
+    const Index is_moved = kernel_.let("half", load(source), 2);
+    kernel_.loop("slot", sort_.count * is_moved, [&](Index to) { move(half_ + to, to); });
   }
 
   void write_result() const {
@@ -76,11 +111,18 @@ class Candidates {
     kernel_.store(places_, to, place_at(from));
   }
 
-  void merge_runs(Index size, Index sorted, Index source, Index target, Index width) const {
-    const Index skipped = floordiv(sorted, width * 2) * width * 2;
-    kernel_.loop("slot", skipped, [&](Index slot) { move(source + slot, target + slot); });
-    kernel_.loop("pair", ceildiv(size - skipped, width * 2), [&](Index pair) {
-      const Index start = slot("start", skipped + pair * width * 2);
+  void turn_counts_into_starts(const Buffer* counts) const {
+    const Buffer* total = sort_.launches.local("total", number(0));
+    kernel_.loop("digit", kDigits, [&](Index digit) {
+      const Index count = slot("count", load(counts, digit));
+      kernel_.store(counts, digit, load(total));
+      kernel_.accumulate(total, 0, Fn::kAdd, count);
+    });
+  }
+
+  void merge_runs(Index size, Index source, Index target, Index width) const {
+    kernel_.loop("pair", ceildiv(size, width * 2), [&](Index pair) {
+      const Index start = slot("start", pair * width * 2);
       const Index middle = min(start + width, size);
       const Index end = min(start + width * 2, size);
       const Buffer* next_left = sort_.launches.local("next_left", start);
@@ -104,6 +146,17 @@ class Candidates {
   const Buffer* keys_;
   const Buffer* places_;
 };
+
+void sort_whole_rows(const Launches& launches, void (Candidates::*method)(Index) const) {
+  const Sort sort{launches};
+  launches.for_each({sort.rows * min(sort.count, 1)}, [&](const Indices& task) {
+    const Candidates all(sort, task[0], sort.length);
+    launches.kernel.loop("place", sort.length, [&](Index place) { all.put_place(place, place); });
+    all.find_keys(sort.length);
+    (all.*method)(sort.length);
+    all.write_result();
+  });
+}
 
 /// False only if none of `size` elements from `first` on goes before `bound`.
 Expr may_precede(const Sort& sort, Index row, Index first, Index size, Expr bound) {
@@ -209,13 +262,11 @@ void build_insertion_sort(const Launches& launches) {
 }
 
 void build_merge_sort(const Launches& launches) {
-  const Sort sort{launches};
-  launches.for_each({sort.rows}, [&](const Indices& task) {
-    const Candidates all(sort, task[0], sort.length);
-    launches.kernel.loop("place", sort.length, [&](Index place) { all.put(place, place); });
-    all.sort(sort.length, 0);
-    all.write_result();
-  });
+  sort_whole_rows(launches, &Candidates::merge_sort);
+}
+
+void build_radix_sort(const Launches& launches) {
+  sort_whole_rows(launches, &Candidates::radix_sort);
 }
 
 void build_selection(const Launches& launches) {
@@ -237,15 +288,16 @@ void build_selection(const Launches& launches) {
       kernel.when(may_precede(sort, row, first, elements, load(bound)) || takes_all, [&] {
         kernel.loop("offset", elements, [&](Index offset) {
           const Expr element = launches.ports.in(0, {row, first + offset});
-          kernel.when(sort.precedes(element, load(bound)) || takes_all, [&] {
-            best.put(best.slot("slot", load(size)), first + offset);
-            kernel.accumulate(size, 0, Fn::kAdd, number(1));
-          });
+          // With no branch: the next element overwrites one that is no good.
+          best.put_place(best.slot("slot", load(size)), first + offset);
+          kernel.accumulate(size, 0, Fn::kAdd,
+                            cast(DType::kI64, sort.precedes(element, load(bound)) || takes_all));
         });
       });
       kernel.when(less_equal(enough, load(size)) || equal(batch, batches - 1), [&] {
-        const Index sorted = best.slot("sorted", load(kept));
-        best.sort(best.slot("gathered", load(size)), sorted);
+        const Index gathered = best.slot("gathered", load(size));
+        best.find_keys(gathered);
+        best.radix_sort(gathered);
         for (const Buffer* counter : {size, kept}) kernel.store(counter, 0, sort.count);
         kernel.store(bound, 0, sort.element(row, best.place_at(sort.count - 1)));
       });

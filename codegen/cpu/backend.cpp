@@ -3,10 +3,12 @@
 
 #include "codegen/backend.h"
 #include "codegen/cpu/c_writer.h"
+#include "codegen/cpu/hoist_invariants.h"
 #include "codegen/cpu/kernels/kernels.h"
 #include "codegen/cpu/processor.h"
 #include "codegen/cpu/skip_padding.h"
 #include "codegen/cpu/split_tiles.h"
+#include "codegen/cpu/stage_transposes.h"
 #include "codegen/cpu/tiles/dot_instructions.h"
 #include "codegen/cpu/tiles/gemm.h"
 #include "codegen/emit/kernel_files.h"
@@ -14,9 +16,13 @@
 #include "passes/loop/unroll.h"
 #include "passes/loop/vectorize.h"
 #include "passes/quantization/transpose_filters.h"
+#include "passes/state/fold_grouped_heads.h"
 
 namespace tecc {
 namespace {
+
+// As many additions as a processor has under way at once.
+constexpr int kPartialTotals = 4;
 
 /// As --arch spells it.
 std::string name_of(const std::string& base, const std::vector<std::string>& features) {
@@ -84,7 +90,10 @@ class CpuBackend : public Backend {
     registry.add({"cpu.direct_conv", "integer_conv", Device::kCpu, 15, cpu::plan_direct_conv});
     registry.add(
         {"cpu.quantized_gemm", "quantized_matmul", Device::kCpu, 10, cpu::plan_quantized_matmul});
-    // It has no weights to share.
+    // These have no packed weights to share.
+    registry.add(
+        {"cpu.double_gemm", "matmul", Device::kCpu, 10,
+         [this](const Node& node, const Target&) { return cpu::plan_double_gemm(node, own_); }});
     registry.add(
         {"cpu.attention", "attention", Device::kCpu, 10,
          [this](const Node& node, const Target&) { return cpu::plan_attention(node, own_); }});
@@ -101,16 +110,20 @@ class CpuBackend : public Backend {
   }
 
   std::vector<Pass<Graph>> graph_passes() const override {
-    return {{"skip_padding", cpu::skip_padding},
+    return {{"fold_grouped_heads", fold_grouped_heads},
+            {"skip_padding", cpu::skip_padding},
             {"transpose_filters", transpose_filters},
             {"mark_thresholds", mark_thresholds}};
   }
 
   std::vector<Pass<Block>> loop_passes() const override {
-    std::vector<Pass<Block>> passes{{"quick_forms", cpu::use_quick_forms},
+    std::vector<Pass<Block>> passes{{"stage_transposes", cpu::stage_transposes},
+                                    {"quick_forms", cpu::use_quick_forms},
+                                    {"hoist_invariants", cpu::hoist_invariants},
                                     {"vectorize",
                                      [this](const Block& block) {
-                                       return vectorize(block, own_.lanes, VectorTypes::kIntegers);
+                                       return vectorize(block, own_.lanes, VectorTypes::kIntegers,
+                                                        kPartialTotals);
                                      }},
                                     {"unroll", unroll}};
     if (position_ > 0) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "codegen/cpu/intrinsics.h"
 #include "codegen/emit/kernel_writer.h"
@@ -15,6 +16,8 @@ constexpr int64_t kLeastTileVectors = 5;
 constexpr int64_t kMostTileVectors = 30;
 // A load, with its place and its guard from tables.
 constexpr int64_t kMostUnrolledLaneCost = 5;
+constexpr int kLeastMathsCost = 12;
+constexpr int64_t kCyclesPerTileStep = 6;
 
 /// The buffers that `block` uses but does not allocate, in order of first use.
 std::vector<const Buffer*> outer_buffers(const Block& block) {
@@ -29,6 +32,23 @@ std::vector<const Buffer*> outer_buffers(const Block& block) {
   });
   for_each_expr(block, [&](Expr part) { note(part->buffer); });
   return buffers;
+}
+
+/// Whether it calls a function that is a polynomial with many constants.
+bool has_maths_function(Expr value) {
+  return contains(value, [](Expr part) {
+    return is_call(part, intrinsics::exp_for_sum) ||
+           (part->kind == ExprKind::kCall && info_of(part->function).cost >= kLeastMathsCost);
+  });
+}
+
+Index work_of(Expr value) {
+  const auto size = [&](size_t argument) {
+    return as_index(value->operands[argument]).value_or(1);
+  };
+  if (is_call(value, intrinsics::transpose_words)) return size(4) * size(5);
+  if (is_call(value, intrinsics::multiply_doubles)) return size(3) * kCyclesPerTileStep;
+  return ceildiv(cost_of(value), 3);
 }
 
 /// A rough count of cycles, which decides whether threads are worth waking. Each loop counts as
@@ -55,7 +75,7 @@ Index work_of(const Block& block, Substitution at_first) {
           substitute(statement.value, at_first) == boolean(false) && !statement.otherwise.empty();
       work = work + work_of(takes_other ? statement.otherwise : statement.body, at_first);
     } else if (statement.value.exists()) {
-      work = work + ceildiv(cost_of(statement.value), 3);
+      work = work + substitute(work_of(statement.value), at_first);
     }
   }
   return work;
@@ -73,7 +93,7 @@ class CWriter : public KernelWriter {
       pointers_[kernel.parameters.buffers[k]] = declarations[k];
     }
     const std::string body = function_body([&] { write_body(kernel); });
-    for (const std::string& function : tile_functions_) code().paste(function);
+    for (const std::string& function : functions_) code().paste(function);
     code().comment(cat(kernel.comment, "\nTasks: ", c_string(to_string(tasks_.value_or(1)))));
     code().list(cat("static void ", kernel.name, "_body("),
                 concatenated({"const tecc_share* share"}, declarations), ") {");
@@ -127,8 +147,13 @@ class CWriter : public KernelWriter {
       pointers_[buffer] = cat(type, " restrict ", name_of(buffer));
       scratch_bytes_ =
           scratch_bytes_ + ceildiv(buffer->size * byte_size(buffer->type), kCacheLine) * kCacheLine;
-    } else if (is_loop_over_tiles(statement)) {
-      write_as_function(statement);
+    } else if (is_loop_over_tiles(statement) && can_stand_apart(statement)) {
+      write_as_function(statement, "_tiles");
+      has_calls_ = true;
+    } else if (has_calls_ && !is_apart_ && is_costly_loop(statement) &&
+               can_stand_apart(statement)) {
+      // Calls keep no vector registers, so beside them each constant would be loaded for each use.
+      write_as_function(statement, "_maths");
     } else {
       if (allocates_tile(statement)) code().line("free_vector_registers();");
       KernelWriter::write_statement(statement);
@@ -146,7 +171,22 @@ class CWriter : public KernelWriter {
 
   bool is_loop_over_tiles(const Stmt& loop) {
     const auto is_tile = [&](const Stmt& statement) { return allocates_tile(statement); };
-    if (loop.kind != StmtKind::kLoop || std::ranges::none_of(loop.body, is_tile)) return false;
+    return loop.kind == StmtKind::kLoop && std::ranges::any_of(loop.body, is_tile);
+  }
+
+  bool is_costly_loop(const Stmt& loop) {
+    if (loop.kind != StmtKind::kLoop) return false;
+    bool is_costly = false;
+    bool has_tile = false;
+    for_each_stmt(loop.body, [&](const Stmt& inner) {
+      has_tile |= allocates_tile(inner);
+      is_costly |=
+          inner.value.exists() && inner.value->lanes > 1 && has_maths_function(inner.value);
+    });
+    return is_costly && !has_tile;
+  }
+
+  bool can_stand_apart(const Stmt& loop) {
     bool needs_share = false;
     for_each_stmt(loop.body, [&](const Stmt& inner) {
       needs_share |= inner.kind == StmtKind::kLoop && inner.loop == LoopKind::kParallel;
@@ -159,7 +199,7 @@ class CWriter : public KernelWriter {
   }
 
   /// In a large function, the C compiler may take such a loop for cold and spill its accumulators.
-  void write_as_function(const Stmt& loop) {
+  void write_as_function(const Stmt& loop, const char* suffix) {
     std::vector<std::string> declarations;
     std::vector<std::string> arguments;
     for (const Buffer* buffer : outer_buffers(loop.body)) {
@@ -174,18 +214,22 @@ class CWriter : public KernelWriter {
       declarations.emplace_back("int32_t* fault");
       arguments.emplace_back("fault");
     }
-    const std::string function = new_name(name_ + "_tiles");
-    tile_functions_.push_back(code().capture_outermost([&] {
+    const std::string function = new_name(name_ + suffix);
+    const bool was_apart = std::exchange(is_apart_, true);
+    functions_.push_back(code().capture_outermost([&] {
       code().list(cat("TECC_APART void ", function, "("), declarations, ") {");
       code().paste(function_body([&] { KernelWriter::write_statement(loop); }));
       code().line("}\n");
     }));
+    is_apart_ = was_apart;
     code().list(function + "(", arguments, ");");
   }
 
   std::string name_;
   std::map<const Buffer*, std::string> pointers_;  // as a parameter declares them
-  std::vector<std::string> tile_functions_;
+  std::vector<std::string> functions_;
+  bool has_calls_ = false;
+  bool is_apart_ = false;  // whether such a function is being written
 
   std::optional<Index> tasks_;
   Index scratch_bytes_;

@@ -6,6 +6,8 @@ using enum Signature::Form;
 
 const Intrinsic exp_for_sum("exp_for_sum", {kElementwise, {Parameter::value(DType::kF32)}});
 const Intrinsic integer_part("integer_part", {kElementwise, {Parameter::value(DType::kF32)}});
+const Intrinsic nearest_f16("nearest_f16", {kElementwise, {Parameter::value(DType::kF32)}});
+const Intrinsic nearest_bf16("nearest_bf16", {kElementwise, {Parameter::value(DType::kF32)}});
 
 const Intrinsic exact_integer("exact_integer",
                               {kElementwise, {Parameter::value(DType::kF32)}, DType::kI32});
@@ -31,6 +33,11 @@ Signature dot_product(DType accumulators) {
   return {kElementwise, {Parameter::value(accumulators), word, word}};
 }
 
+Signature tile_copy() {
+  const Parameter size = Parameter::value(DType::kI64);
+  return {kStatement, {Parameter::writes(), size, Parameter::reads(), size, size, size}};
+}
+
 Signature tile_product(DType accumulators, DType a) {
   const Parameter size = Parameter::value(DType::kI64);
   return {kStatement,
@@ -51,11 +58,17 @@ const Intrinsic dot_bf16("dot_bf16", dot_product(DType::kF32));
 const Intrinsic sum_pairs("sum_pairs",
                           {kElementwise, std::vector(2, Parameter::value(DType::kI32))});
 
+const Intrinsic multiply_doubles("multiply_doubles",
+                                 {kStatement,
+                                  {Parameter::writes(DType::kF64), Parameter::reads(DType::kF64),
+                                   Parameter::reads(DType::kF64), Parameter::value(DType::kI64)}});
+
 const Intrinsic configure_tiles("configure_tiles", {kStatement});
 const Intrinsic multiply_byte_tiles("multiply_tdpbusd", tile_product(DType::kI32, DType::kU8));
 const Intrinsic multiply_bf16_tiles("multiply_tdpbf16ps", tile_product(DType::kF32, DType::kBF16));
 const Intrinsic release_tiles("release_tiles", {kStatement});
 
+const Intrinsic transpose_words("transpose_words", tile_copy());
 const Intrinsic copy_bytes("copy_bytes", {kStatement,
                                           {Parameter::writes(), Parameter::reads(),
                                            Parameter::value(DType::kI64)}});

@@ -10,6 +10,9 @@ namespace tecc::intrinsics {
 extern const Intrinsic exp_for_sum;
 /// What a cast to an integer and back gives.
 extern const Intrinsic integer_part;
+/// The same for the half types.
+extern const Intrinsic nearest_f16;
+extern const Intrinsic nearest_bf16;
 
 /// A cast to i32 of a float that is known to be an integer in its range.
 extern const Intrinsic exact_integer;
@@ -35,12 +38,18 @@ extern const Intrinsic dot_bf16;
 /// Adds what `dot_pairs` gave to an accumulator.
 extern const Intrinsic sum_pairs;
 
+/// c = a b for 6 rows of a, and a panel b of as many columns as floats have lanes. K comes last.
+extern const Intrinsic multiply_doubles;
+
 /// AMX, as in runtime/kernel/cpu_amx.h. The two around it stand first and last in a kernel.
 extern const Intrinsic configure_tiles;
 extern const Intrinsic multiply_byte_tiles;
 extern const Intrinsic multiply_bf16_tiles;
 extern const Intrinsic release_tiles;
 
+/// Takes a target and a source of 32-bit elements, each with the stride of its rows, and then the
+/// source's rows and columns.
+extern const Intrinsic transpose_words;
 extern const Intrinsic copy_bytes;
 extern const Intrinsic prefetch;
 /// Whether the thread's scratch is as another launch left it.

@@ -20,14 +20,16 @@ Expr with_quick_exp(Expr quotient) {
   return quotient;
 }
 
-/// A float that is made an integer of which there are no vectors, and a float again, stays a float.
+/// A float that is cast to a type of which there are no vectors, and back, stays a float.
 Expr as_float(Expr value) {
   const DType type = value.type();
   if (is_call(value, intrinsics::exact_integer)) return value->operands[0];
-  if (is_float(type) || has_vectors(type, VectorTypes::kIntegers) || !is_call(value, Fn::kCast) ||
-      value->operands[0].type() != DType::kF32) {
+  if (type == DType::kF64 || has_vectors(type, VectorTypes::kIntegers) ||
+      !is_call(value, Fn::kCast) || value->operands[0].type() != DType::kF32) {
     return cast(DType::kF32, value);
   }
+  if (type == DType::kF16) return intrinsics::nearest_f16(value->operands);
+  if (type == DType::kBF16) return intrinsics::nearest_bf16(value->operands);
   const double count = std::exp2(8 * byte_size(type));
   const double least = is_signed_integer(type) ? -count / 2 : 0;
   const Expr saturated = min(max(value->operands[0], literal(DType::kF32, least)),

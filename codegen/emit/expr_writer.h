@@ -30,14 +30,14 @@ class ExprWriter {
   std::string name_of(const Buffer* buffer);
   std::string name_of(Index leaf);
   std::string new_name(std::string_view wanted) { return names_.new_name(wanted); }
+  /// Marks `leaf` as defined, and names the divisions in `uses` that now have a value.
+  void define(Index leaf, const Indices& uses);
 
  protected:
   /// The C type that holds a variable or another atom.
   std::string index_type(Index atom) const { return is_narrow(atom) ? "int32_t" : "int64_t"; }
   /// Runs `body`, and then forgets what it defined.
   void scope(const std::function<void()>& body);
-  /// Marks `leaf` as defined, and names the divisions in `uses` that now have a value.
-  void define(Index leaf, const Indices& uses);
   /// The names of the symbols in `uses` and of its atoms that are defined here, each once.
   std::vector<std::string> defined_names(const Indices& uses);
   /// The head of a `for` over all values of `variable`.

@@ -90,9 +90,11 @@ void write_launcher(Code& code, const Kernel& kernel, const KernelCall& call, De
   const auto write_launch = [&](const std::string& before, const std::string& after) {
     code.list("const tecc_argument arguments[] = {", values, "};");
     const Substitution ceilings = write_ceilings(code, writer, running);
-    for (const Index size : call.geometry) {
-      arguments.push_back(writer.index(max(size, substitute(size, ceilings))));
-    }
+    Indices geometry;
+    for (const Index size : call.geometry)
+      geometry.push_back(max(size, substitute(size, ceilings)));
+    for (const Index symbol : symbols_of_launcher(kernel, call)) writer.define(symbol, geometry);
+    for (const Index size : geometry) arguments.push_back(writer.index(size));
     code.list(cat(before, "tecc_launch_", service, "("), arguments, after);
   };
   write_helper(code, "launch_" + kernel.name, parameters, [&] {

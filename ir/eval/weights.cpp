@@ -1,6 +1,9 @@
 #include "ir/eval/weights.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
 
 #include "ir/eval/batch_evaluator.h"
 #include "ir/eval/evaluator.h"
@@ -47,6 +50,17 @@ int64_t stored_elements(Value weight) {
   return product(strip_views(weight).shape()).value();
 }
 
+bool fits_bf16(uint32_t bits) {
+  return (bits & UINT16_MAX) == 0;
+}
+
+/// A finite fp16 has 11 significant bits, none of them below 2^-24.
+bool fits_f16(uint32_t bits) {
+  const float steps = std::abs(std::bit_cast<float>(bits)) * 0x1p24F;
+  return (bits & 0x1fff) == 0 && steps < 0x1p40F &&
+         static_cast<float>(static_cast<int64_t>(steps)) == steps;
+}
+
 }  // namespace
 
 bool is_weight(Value value) {
@@ -70,6 +84,19 @@ std::optional<DType> exact_float_type(Value weight) {
   const bool is_widened =
       weight.dtype() == DType::kF32 && pointwise_body(source) == operand_expr(0, DType::kF32);
   return is_widened ? exact_float_type(source.producer()->operands[0]) : std::nullopt;
+}
+
+bool is_exact_in(DType half, Value weight) {
+  const Value source = strip_views(weight);
+  if (!is_data(source) || source.dtype() != DType::kF32) return false;
+  const Tensor& data = tensor_of(*source.producer());
+  const auto fits = half == DType::kF16 ? fits_f16 : fits_bf16;
+  for (int64_t address = 0; address < data.size(); ++address) {
+    uint32_t bits = 0;
+    std::memcpy(&bits, data.data() + address * sizeof bits, sizeof bits);
+    if (!fits(bits)) return false;
+  }
+  return true;
 }
 
 WeightExpr expand_weights(Expr element, const Values& weights) {

@@ -17,6 +17,10 @@ int stored_bits(Value weight);
 /// The narrowest float type that holds a weight exactly, if that is no wider than it is stored.
 std::optional<DType> exact_float_type(Value weight);
 
+/// Whether all numbers of a constant of floats are exact in `half`, as they are in a model that was
+/// trained or published in that type.
+bool is_exact_in(DType half, Value weight);
+
 /// An expression in terms of the constants behind the weights that it reads.
 struct WeightExpr {
   Expr element;

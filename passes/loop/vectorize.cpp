@@ -12,12 +12,12 @@ Stmt vector_store(const Buffer* buffer, Index index, Index count, Expr value) {
       .kind = StmtKind::kStore, .buffer = buffer, .index = index, .count = count, .value = value};
 }
 
-Expr vector_load(const Buffer* buffer, int lanes) {
+Expr vector_load(const Buffer* buffer, Index index, int lanes) {
   return make_expr({.kind = ExprKind::kLoad,
                     .type = buffer->type,
                     .lanes = lanes,
                     .buffer = buffer,
-                    .indices = {0, lanes}});
+                    .indices = {index, lanes}});
 }
 
 bool is_vector_number(DType type, VectorTypes types) {
@@ -41,23 +41,24 @@ bool can_vectorize(const Stmt& loop, VectorTypes types) {
 /// Vectorises one loop. A total that all iterations add to gets a vector of partial totals.
 class LoopVectorizer {
  public:
-  LoopVectorizer(const Stmt& loop, int lanes, VectorTypes types)
-      : loop_(loop), lanes_(lanes), types_(types) {}
+  LoopVectorizer(const Stmt& loop, int lanes, VectorTypes types, int partial_totals)
+      : loop_(loop), lanes_(lanes), types_(types), sets_(waits_for_totals() ? partial_totals : 1) {}
 
   Block run() {
     for (const Stmt& statement : loop_.body) {
-      const bool is_total = statement.kind == StmtKind::kAccumulate && has_partials(statement) &&
-                            statement.index.constant() && !partials_.contains(statement.buffer);
-      if (is_total) start_partials(statement);
+      if (is_total(statement) && !partials_.contains(statement.buffer)) start_partials(statement);
     }
     const Index extent = loop_.index.extent();
     if (extent.upper_bound() <= lanes_) {
       add_partial_vector(0, extent);
     } else {
       const Index whole = floordiv(extent, lanes_);
-      const bool is_short = whole.constant() && whole.value() <= kMostUnrolledVectors;
-      kernel_.loop(loop_.index.name(), whole, is_short ? LoopKind::kUnrolled : LoopKind::kSerial,
-                   [&](Index vector) { add_vector(vector * lanes_, lanes_); });
+      const Index in_rounds = sets_ == 1 ? 0 : floordiv(whole, sets_) * sets_;
+      add_rounds(floordiv(in_rounds, sets_));
+      const Index rest = sets_ == 1 ? whole : mod(whole, sets_);
+      const bool is_short = rest.constant() && rest.value() <= kMostUnrolledVectors;
+      kernel_.loop(loop_.index.name(), rest, is_short ? LoopKind::kUnrolled : LoopKind::kSerial,
+                   [&](Index vector) { add_vector((in_rounds + vector) * lanes_, lanes_); });
       add_partial_vector(whole * lanes_, mod(extent, lanes_));
     }
     for (const Stmt& statement : loop_.body) finish_partials(statement);
@@ -68,6 +69,10 @@ class LoopVectorizer {
  private:
   // Register tiles need constant indices, and are at most this wide.
   static constexpr int64_t kMostUnrolledVectors = 4;
+  // A dearer term takes longer than adding it, and a shorter loop overlaps with the next.
+  static constexpr int64_t kMostCheapCost = 10;
+  static constexpr int64_t kMostGatheredCost = 5;
+  static constexpr int64_t kLeastLongVectors = 16;
 
   struct Partials {
     const Buffer* vector;
@@ -75,26 +80,50 @@ class LoopVectorizer {
     Fn combiner;
   };
 
-  bool has_partials(const Stmt& total) const {
+  bool is_total(const Stmt& total) const {
+    if (total.kind != StmtKind::kAccumulate || !total.index.constant()) return false;
     const DType type = total.buffer->type;
     const bool is_integer_sum = type == DType::kI32 && total.combiner == Fn::kAdd;
     return type == DType::kF32 || (is_integer_sum && has_vectors(type, types_));
   }
 
+  bool waits_for_totals() const {
+    int64_t cost = 0;
+    for (const Stmt& statement : loop_.body) {
+      if (!is_total(statement)) return false;
+      cost += cost_of(statement.value);
+    }
+    return cost <= kMostCheapCost &&
+           loop_.index.extent().upper_bound() >= kLeastLongVectors * lanes_;
+  }
+
   void start_partials(const Stmt& total) {
     const Buffer* vector =
-        kernel_.allocate("partial", total.buffer->type, Scope::kRegister, lanes_);
+        kernel_.allocate("partial", total.buffer->type, Scope::kRegister, sets_ * lanes_);
     partials_[total.buffer] = {vector, total.index, total.combiner};
-    kernel_.add(vector_store(vector, 0, lanes_, identity(total)));
+    for (int set = 0; set < sets_; ++set) {
+      kernel_.add(vector_store(vector, set * lanes_, lanes_, identity(total)));
+    }
+  }
+
+  /// In each round, every set of partial totals takes one vector.
+  void add_rounds(Index rounds) {
+    kernel_.loop(loop_.index.name(), rounds, [&](Index round) {
+      for (set_ = 0; set_ < sets_; ++set_) add_vector((round * sets_ + set_) * lanes_, lanes_);
+      set_ = 0;
+    });
   }
 
   void finish_partials(const Stmt& total) {
     const auto partials = partials_.extract(total.buffer);
     if (partials.empty()) return;
     const auto [vector, index, combiner] = partials.mapped();
-    kernel_.accumulate(
-        total.buffer, index, combiner,
-        intrinsics::reduce_lanes(combiner, vector->type)({vector_load(vector, lanes_)}));
+    Expr all = vector_load(vector, 0, lanes_);
+    for (int set = 1; set < sets_; ++set) {
+      all = call(combiner, {all, vector_load(vector, set * lanes_, lanes_)});
+    }
+    kernel_.accumulate(total.buffer, index, combiner,
+                       intrinsics::reduce_lanes(combiner, vector->type)({all}));
   }
 
   Expr identity(const Stmt& total) const {
@@ -161,8 +190,13 @@ class LoopVectorizer {
     if (widener.is_run(store.buffer, store.index)) {
       const DType type = compute_type(store.buffer->type);
       const Expr numbers = value.type() == type ? value : cast(type, store.value);
-      return kernel_.add(
-          vector_store(store.buffer, store.index - lane, widener.count(), widener.widen(numbers)));
+      const Expr vector = widener.widen(numbers);
+      // A processor would put such a vector together in memory, and then wait for it.
+      if (vector->kind == ExprKind::kPerLane && types_ == VectorTypes::kIntegers &&
+          store.buffer->scope == Scope::kGlobal && cost_of(numbers) > kMostGatheredCost) {
+        return add_lane_by_lane(store, widener);
+      }
+      return kernel_.add(vector_store(store.buffer, store.index - lane, widener.count(), vector));
     }
     if (value.type() != DType::kF32 || value->operands.empty()) {
       return add_lane_by_lane(store, widener);
@@ -185,36 +219,38 @@ class LoopVectorizer {
       return add_lane_by_lane(total, widener);
     }
     const Buffer* vector = partials->second.vector;
-    const Expr before = vector_load(vector, lanes_);
+    const Expr before = vector_load(vector, set_ * lanes_, lanes_);
     Expr term = widener.widen(total.value);
     if (widener.count() != lanes_) {
       term = select(widener.first_lanes(widener.count()), term, identity(total));
     }
-    kernel_.add(vector_store(vector, 0, lanes_, accumulated(total, before, term)));
+    kernel_.add(vector_store(vector, set_ * lanes_, lanes_, accumulated(total, before, term)));
   }
 
   const Stmt& loop_;
   int lanes_;
   VectorTypes types_;
+  int sets_;  // of partial totals
+  int set_ = 0;
   KernelBuilder kernel_;
   std::map<const Buffer*, Partials> partials_;
 };
 
 }  // namespace
 
-Block vectorize(const Block& block, int lanes, VectorTypes types) {
+Block vectorize(const Block& block, int lanes, VectorTypes types, int partial_totals) {
   Block result;
   for (Stmt statement : block) {
     const bool is_vector_loop =
         statement.kind == StmtKind::kLoop && statement.loop == LoopKind::kVector;
     if (is_vector_loop && can_vectorize(statement, types)) {
-      const Block vectors = LoopVectorizer(statement, lanes, types).run();
+      const Block vectors = LoopVectorizer(statement, lanes, types, partial_totals).run();
       result.insert(result.end(), vectors.begin(), vectors.end());
       continue;
     }
     if (is_vector_loop) statement.loop = LoopKind::kSerial;
-    statement.body = vectorize(statement.body, lanes, types);
-    statement.otherwise = vectorize(statement.otherwise, lanes, types);
+    statement.body = vectorize(statement.body, lanes, types, partial_totals);
+    statement.otherwise = vectorize(statement.otherwise, lanes, types, partial_totals);
     result.push_back(std::move(statement));
   }
   return result;

@@ -138,18 +138,41 @@ Expr Widener::widen_cast(Expr expr) {
   return widen_operands(expr, 0);
 }
 
+Expr Widener::widen_position_test(Expr expr) {
+  if (expr.type() != DType::kBool || expr->operands.size() != 2 ||
+      !has_vectors(DType::kI32, types_)) {
+    return {};
+  }
+  for (const size_t side : {0, 1}) {
+    const auto position = as_index(expr->operands[side]);
+    const Expr limit = expr->operands[1 - side];
+    if (limit.type() != DType::kI64 || varies(limit) || !position ||
+        stride_of(*position, lane_) != Index(1)) {
+      continue;
+    }
+    const Index first = *position - lane_;
+    const Expr nearby = min(max(limit, Expr(first - 1)), Expr(first + lanes()));
+    Exprs operands(2);
+    operands[side] = per_lane(cast(DType::kI32, lane_));
+    operands[1 - side] = splat(cast(DType::kI32, nearby - Expr(first)));
+    return call(expr->function, operands);
+  }
+  return {};
+}
+
 Expr Widener::widen_call(Expr expr) {
   const Fn function = expr->function;
   if (function == Fn::kCast) return widen_cast(expr);
   if (const auto count = margin_of(expr) ? leading_lanes(expr) : std::nullopt) {
     return first_lanes(min(max(*count, 0), lanes()));
   }
+  if (const Expr test = widen_position_test(expr); test.exists()) return test;
   const DType type = expr->operands.back().type();
   const bool is_logic =
       function == Fn::kAnd || function == Fn::kOr || function == Fn::kXor || function == Fn::kNot;
-  const bool divides = function == Fn::kDiv || function == Fn::kRem || function == Fn::kPow;
-  const bool has_form =
-      type == DType::kBool ? is_logic : has_vectors(type, types_) && (is_float(type) || !divides);
+  const bool has_form = type == DType::kBool
+                            ? is_logic
+                            : has_vectors(type, types_) && (is_float(type) || function != Fn::kPow);
   return has_form && function != Fn::kBitcast ? widen_operands(expr, 0) : per_lane(expr);
 }
 

@@ -49,6 +49,8 @@ class Widener {
   Expr vector_load(Expr scalar) const;
   Expr widen_call(Expr expr);
   Expr widen_cast(Expr expr);
+  /// For a comparison of the lanes' own positions with one i64 from data, and else null.
+  Expr widen_position_test(Expr expr);
   Expr widen_choice(Expr expr);
   Expr widen_operands(Expr expr, size_t first);
   Expr per_lane(Expr expr) const;

@@ -26,16 +26,20 @@ bool is_looked_up(Value table, const Users& users) {
   });
 }
 
+bool is_exact(const Packing& packing, Value table) {
+  const DType type = packing.dtype;
+  return packing.code_bits != 0 || type == table.dtype() || type == compute_type(table.dtype()) ||
+         type == exact_float_type(table) ||
+         (type != compute_type(type) && is_exact_in(type, table));
+}
+
 bool can_serve_lookups(Value operand, const Packing& packing, const Users& users) {
   const Value table = strip_views(operand);
   const Value source = operand == table ? table : operand.producer()->operands[0];
   const Indices at = make_variables(table.shape());
-  const bool is_exact = packing.code_bits != 0 || packing.dtype == table.dtype() ||
-                        packing.dtype == compute_type(table.dtype()) ||
-                        packing.dtype == exact_float_type(table);
-  return packing.indices_of && source == table && is_exact &&
+  return packing.indices_of && source == table &&
          product(table.shape()).value() >= kLeastTableElements && is_looked_up(table, users) &&
-         operand_indices(operand, {at, linearize(at, table.shape())});
+         is_exact(packing, table) && operand_indices(operand, {at, linearize(at, table.shape())});
 }
 
 }  // namespace

@@ -28,6 +28,8 @@ typedef struct cpu_context {
   host_buffer scratch;
   int32_t fault;
   int64_t run_start_ns;
+  size_t last_launch;
+  bool is_odd_trip; /* of a loop, which shows in a launch that is no later than the last */
   /* Stands in for the data of empty tensors, so that a clamped index has somewhere to go. */
   int64_t nothing[TECC_SPARE_BYTES / sizeof(int64_t)];
 } cpu_context;
@@ -113,6 +115,8 @@ static int32_t run(model_context* context) {
     context->input_pointers[i] = address_of(cpu, &context->binding->inputs[i]);
   }
   cpu->fault = 0;
+  cpu->last_launch = SIZE_MAX;
+  cpu->is_odd_trip = true; /* until the first launch */
   if (context->profiling) cpu->run_start_ns = tecc_now_ns();
   TECC_TRY(tecc_this_program.run(&context->call));
   return tecc_check_fault(cpu->fault);
@@ -180,6 +184,21 @@ static int32_t assign_scratch(cpu_context* cpu, int64_t bytes, tecc_job* job) {
   return MODEL_OK;
 }
 
+/* A loop's kernels read the same weights in each trip. Going backwards in every other one, they
+ * start with what the cache still holds. */
+static void run_alone(const tecc_job* job, bool is_odd_trip) {
+  tecc_share share = {.end = job->task_count, .scratch = job->scratch};
+  if (!is_odd_trip || job->task_count > TECC_MOST_PIECES) {
+    job->kernel(&share, job->arguments);
+    return;
+  }
+  for (; share.end > 0; --share.end) {
+    share.begin = share.end - 1;
+    job->kernel(&share, job->arguments);
+    share.continues = true;
+  }
+}
+
 int32_t tecc_launch_cpu(tecc_call* call, size_t launch, tecc_cpu_kernel kernel,
                         const tecc_argument* arguments, int64_t task_count, int64_t scratch_bytes,
                         int64_t work) {
@@ -192,12 +211,13 @@ int32_t tecc_launch_cpu(tecc_call* call, size_t launch, tecc_cpu_kernel kernel,
                   .share_count = share_count(cpu, task_count, work)};
   job.pieces_per_share = pieces_per_share(&job, work);
   TECC_TRY(assign_scratch(cpu, scratch_bytes, &job));
+  if (launch <= cpu->last_launch) cpu->is_odd_trip = !cpu->is_odd_trip;
+  cpu->last_launch = launch;
 
   const int64_t start = context->profiling ? tecc_now_ns() : 0;
   /* A busy pool means that other callers are using the cores, so running alone loses nothing. */
   if (job.share_count == 1 || !tecc_pool_try_run(cpu->pool, &job)) {
-    const tecc_share everything = {.end = task_count, .scratch = job.scratch};
-    kernel(&everything, arguments);
+    run_alone(&job, cpu->is_odd_trip);
   }
   if (!context->profiling) return MODEL_OK;
   const int64_t duration = tecc_now_ns() - start;

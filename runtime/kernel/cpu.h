@@ -1,11 +1,12 @@
 /* What cpu kernels include: the vector forms of the maths functions.
  *
  * The coefficients are minimax fits of the relative error. exp and log are within 2 units in the
- * last place, sin, cos and atan within 4, and the others within 8. */
+ * last place, sin, cos and atan within 4, pow within 1, and the others within 8. */
 #ifndef TECC_RUNTIME_KERNEL_CPU_H
 #define TECC_RUNTIME_KERNEL_CPU_H
 
 #include "runtime/kernel/cpu_amx.h"
+#include "runtime/kernel/cpu_transpose.h"
 
 /* ln 2 in two parts, the first so short that its product with an exponent is exact. */
 #define TECC_LN2_HIGH 0x1.63p-1F
@@ -28,28 +29,46 @@ TECC_INLINE vf32 power_of_two(vbool exponent) {
   return (vf32)((exponent + 127) << 23);
 }
 
-/* (exp(r) - 1 - r) / r^2, for r within ln(2) / 2 of zero. */
+/* (exp(r) - 1 - r) / r^2, for r within ln(2) / 2 of zero. Unlike Horner's rule, Estrin's has few
+ * steps that wait for each other. */
 TECC_INLINE vf32 exp_remainder(vf32 r) {
-  vf32 p = linear(0.00138145598F, r, 0.00836873557F);
-  p = horner(p, r, 0.0416683899F);
-  p = horner(p, r, 0.166665205F);
-  return horner(p, r, 0.499999934F);
+  const vf32 square = r * r;
+  const vf32 high =
+      fma_vf32(splat_vf32(0.00138145598F), square, linear(0.00836873557F, r, 0.0416683899F));
+  return fma_vf32(high, square, linear(0.166665205F, r, 0.499999934F));
 }
 
-/* exp(x) = 2^n exp(r), with r = x - n ln 2 near zero. */
-TECC_INLINE vf32 exp_vf32(vf32 x) {
+TECC_INLINE vf32 exp_near_zero(vf32 r) {
+  return fma_vf32(exp_remainder(r), r * r, r + 1.0F);
+}
+
+/* Adding it leaves the nearest integer in the low bits. */
+#define TECC_ROUNDER 0x1.8p23F
+
+/* exp(x) = 2^n exp(r), with r = x - n ln 2 near zero. This is exp(r), for n + TECC_ROUNDER. */
+TECC_INLINE vf32 exp_of_reduced(vf32 x, vf32 shifted) {
+  const vf32 n = shifted - TECC_ROUNDER;
+  const vf32 r = fma_vf32(n, splat_vf32(-TECC_LN2_LOW), fma_vf32(n, splat_vf32(-TECC_LN2_HIGH), x));
+  return exp_near_zero(r);
+}
+
+/* For results that need not be normal floats. */
+TECC_INLINE vf32 exp_of_any(vf32 x) {
   /* Results under 2^-149 are made zero directly: some processors underflow very slowly. */
   const vbool vanishes = x < -104.0F;
   x = at_most_vf32((vf32)((vbool)x & ~vanishes), splat_vf32(89.0F));
-  const float rounder = 0x1.8p23F; /* adding it leaves the nearest integer in the low bits */
-  const vf32 shifted = linear(1.44269504F, x, rounder);
-  const vf32 n = shifted - rounder;
-  const vf32 r = fma_vf32(n, splat_vf32(-TECC_LN2_LOW), fma_vf32(n, splat_vf32(-TECC_LN2_HIGH), x));
-  const vf32 p = fma_vf32(exp_remainder(r), r * r, r) + 1.0F;
-  /* 2^n in two halves, since it need not be a normal float itself. */
-  const vbool exponent = (vbool)shifted - (vbool)splat_vf32(rounder);
+  const vf32 shifted = linear(1.44269504F, x, TECC_ROUNDER);
+  const vbool exponent = (vbool)shifted - (vbool)splat_vf32(TECC_ROUNDER);
   const vbool half = exponent >> 1;
-  return (vf32)((vbool)(p * power_of_two(half) * power_of_two(exponent - half)) & ~vanishes);
+  const vf32 power =
+      exp_of_reduced(x, shifted) * power_of_two(half) * power_of_two(exponent - half);
+  return (vf32)((vbool)power & ~vanishes);
+}
+
+TECC_INLINE vf32 exp_vf32(vf32 x) {
+  if (in_any_lane((vbool)abs_vf32(x) > (vbool)splat_vf32(86.0F))) return exp_of_any(x);
+  const vf32 shifted = linear(1.44269504F, x, TECC_ROUNDER);
+  return (vf32)((vbits)exp_of_reduced(x, shifted) + ((vbits)shifted << 23));
 }
 
 TECC_INLINE vf32 expm1_vf32(vf32 x) {
@@ -57,21 +76,28 @@ TECC_INLINE vf32 expm1_vf32(vf32 x) {
   return select_vf32(abs_vf32(x) < 0.3465F, near_zero, exp_vf32(x) - 1.0F);
 }
 
-/* 2^t = 2^n 2^f, in half the steps of exp_vf32, where n is from -127 to 128. It is 0 below 2^-126
- * and infinite from 2^127.5 on. */
-TECC_INLINE vf32 quick_exp2(vf32 t) {
-  const float rounder = 0x1.8p23F + 127.0F; /* leaves n, with a float's bias, in the low bits */
-  const vf32 shifted = t + rounder;
-  const vf32 f = t - (shifted - rounder);
+/* Adding it leaves an exponent, with a float's bias, in the low bits. */
+#define TECC_BIASED_ROUNDER (TECC_ROUNDER + 127.0F)
+
+/* 2^n 2^f for n + TECC_BIASED_ROUNDER, where n is from -127 to 128. At those ends it is 0 and
+ * infinite. */
+TECC_INLINE vf32 quick_power(vf32 shifted, vf32 f) {
   const vf32 square = f * f;
   const vf32 high = fma_vf32(linear(0.00132647271F, f, 0.00967151264F), square,
                              linear(0.0555073374F, f, 0.240222421F));
-  return fma_vf32(high, square, linear(0.693146978F, f, 1.0F)) * (vf32)((vbool)shifted << 23);
+  return fma_vf32(high, square, linear(0.693146978F, f, 1.0F)) * (vf32)((vbits)shifted << 23);
 }
 
-/* Its relative error grows to about 1e-7 |x|. */
-TECC_INLINE vf32 exp_for_sum_vf32(vf32 x) {
-  return quick_exp2(clamp_vf32(x * 1.44269504F, -127.0F, 128.0F));
+TECC_INLINE vf32 quick_exp2(vf32 t) {
+  const vf32 shifted = t + TECC_BIASED_ROUNDER;
+  return quick_power(shifted, t - (shifted - TECC_BIASED_ROUNDER));
+}
+
+/* Its relative error grows to about 2e-8 |x|. */
+TECC_INLINE vf32 exp_for_sum_vf32(vf32 a) {
+  const vf32 x = clamp_vf32(a, -88.0F, 88.7F);
+  const vf32 shifted = linear(1.44269504F, x, TECC_BIASED_ROUNDER);
+  return quick_power(shifted, fma_vf32(x, splat_vf32(1.44269504F), TECC_BIASED_ROUNDER - shifted));
 }
 
 TECC_INLINE float exp_for_sum_f32(float x) {
@@ -166,18 +192,49 @@ TECC_INLINE vf32 integer_part_vf32(vf32 a) {
     return load_vf32(lanes);                                                             \
   }
 
-#define TECC_LANEWISE_BINARY(name)                                                        \
-  TECC_INLINE vf32 name##_vf32(vf32 a, vf32 b) {                                          \
-    for (int lane = 0; lane < TECC_LANES; ++lane) a[lane] = name##_f32(a[lane], b[lane]); \
-    return a;                                                                             \
-  }
-
 TECC_LANEWISE(sqrt)
 TECC_LANEWISE(floor)
 TECC_LANEWISE(ceil)
 TECC_LANEWISE(round)
-TECC_LANEWISE_BINARY(pow)
-TECC_LANEWISE_BINARY(rem)
+
+/* `results`, with the maths library's in the lanes that are `is_hard`. */
+static __attribute__((noinline, unused)) vf32 with_hard_lanes(vf32 results, vbool is_hard, vf32 a,
+                                                              vf32 b,
+                                                              float (*function)(float, float)) {
+  for (int lane = 0; lane < TECC_LANES; ++lane) {
+    if (is_hard[lane]) results[lane] = function(a[lane], b[lane]);
+  }
+  return results;
+}
+
+/* 2^(b log2 a), by Taylor's series in doubles, so that a power which a float holds is exact. */
+TECC_INLINE vf32 pow_vf32(vf32 a, vf32 b) {
+  const double ln2 = 0.6931471805599453;
+  const vbool exponent = (vbool)((vbits)a - (vbits)splat_vf32(0.70710678F)) >> 23;
+  const vf64 m = __builtin_convertvector((vf32)((vbits)a - ((vbits)exponent << 23)), vf64);
+  const vf64 s = (m - 1.0) / (m + 1.0);
+  const vf64 z = s * s;
+  const vf64 z2 = z * z;
+  const vf64 high = (z * (1.0 / 11) + 1.0 / 9) + z2 * (1.0 / 13);
+  const vf64 series = (z * (1.0 / 3) + 1.0) + z2 * ((z * (1.0 / 7) + 1.0 / 5) + z2 * high);
+  const vf64 logarithm = __builtin_convertvector(exponent, vf64) + s * (2 / ln2) * series;
+  const vf64 t = __builtin_convertvector(b, vf64) * logarithm;
+
+  const vf32 estimate = __builtin_convertvector(t, vf32);
+  const vf32 shifted = estimate + TECC_ROUNDER;
+  const vf64 r = (t - __builtin_convertvector(shifted - TECC_ROUNDER, vf64)) * ln2;
+  const vf64 r2 = r * r;
+  const vf64 highest = (r * (1.0 / 5040) + 1.0 / 720) + r2 * (1.0 / 40320);
+  const vf64 higher = (r * (1.0 / 120) + 1.0 / 24) + r2 * highest;
+  const vf64 near_one = (r + 1.0) + r2 * ((r * (1.0 / 6) + 0.5) + r2 * higher);
+  const vbits power = (vbits) __builtin_convertvector(near_one, vf32) + ((vbits)shifted << 23);
+
+  const vbool is_zero = ((vbool)a == 0) & (b > 0.0F);
+  const vbool is_easy = (a >= 0x1p-126F) & (a < INFINITY) & (abs_vf32(estimate) < 125.0F);
+  const vbool is_hard = ~(is_easy | is_zero);
+  const vf32 result = (vf32)((vbool)power & ~is_zero);
+  return in_any_lane(is_hard) ? with_hard_lanes(result, is_hard, a, b, powf) : result;
+}
 
 #define TECC_HALF_PI 1.57079637F
 #define TECC_LN2 0.693147182F
@@ -212,25 +269,37 @@ static __attribute__((noinline, cold, unused)) vf32 with_large_angles(vf32 resul
 }
 
 TECC_INLINE vf32 sin_vf32(vf32 a) {
-  const float rounder = 0x1.8p23F; /* leaves the number of half turns in the low bits */
   const vf32 x = abs_vf32(a);
-  const vf32 shifted = linear(0.318309873F, x, rounder);
+  const vf32 shifted = linear(0.318309873F, x, TECC_ROUNDER); /* has the number of half turns */
   const vf32 sign = (vf32)((vbits)a ^ (vbits)shifted << 31);
-  const vf32 result = times_sign(sin_from(x, shifted - rounder), sign);
+  const vf32 result = times_sign(sin_from(x, shifted - TECC_ROUNDER), sign);
   return in_any_lane(x > TECC_LARGEST_ANGLE) ? with_large_angles(result, a, sinf) : result;
 }
 
 TECC_INLINE vf32 cos_vf32(vf32 a) {
-  const float rounder = 0x1.8p23F;
   const vf32 x = abs_vf32(a);
-  const vf32 shifted = linear(0.318309873F, x, 0.5F) + rounder;
+  const vf32 shifted = linear(0.318309873F, x, 0.5F) + TECC_ROUNDER;
   const vf32 sign = (vf32)((vbits)shifted << 31);
-  const vf32 result = times_sign(sin_from(x, shifted - rounder - 0.5F), sign);
+  const vf32 result = times_sign(sin_from(x, shifted - TECC_ROUNDER - 0.5F), sign);
   return in_any_lane(x > TECC_LARGEST_ANGLE) ? with_large_angles(result, a, cosf) : result;
+}
+
+/* The fused product is exact, and the rounded quotient is at most one too large. */
+TECC_INLINE vf32 rem_vf32(vf32 a, vf32 b) {
+  const vf32 divisor = abs_vf32(b);
+  const vf32 quotient = abs_vf32(a) / divisor;
+  const vf32 left = fma_vf32(-integer_part_vf32(quotient), divisor, abs_vf32(a));
+  const vf32 result = times_sign(select_vf32(left < 0.0F, left + divisor, left), a);
+  const vbool is_hard = ~((quotient < 0x1p23F) & (divisor < INFINITY));
+  return in_any_lane(is_hard) ? with_hard_lanes(result, is_hard, a, b, fmodf) : result;
 }
 #else
 TECC_LANEWISE(sin)
 TECC_LANEWISE(cos)
+
+TECC_INLINE vf32 rem_vf32(vf32 a, vf32 b) {
+  return with_hard_lanes(a, splat_vbool(true), a, b, fmodf);
+}
 #endif
 
 TECC_INLINE vf32 tan_vf32(vf32 a) {

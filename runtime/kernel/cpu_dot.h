@@ -161,4 +161,26 @@ TECC_INLINE vf32 dot_bf16_vf32(vf32 c, vi32 a, vi32 b) {
 #endif
 }
 
+/* c = a b, for 6 rows of `depth` doubles and a panel of TECC_LANES columns. */
+static __attribute__((noinline, unused)) void multiply_doubles(double* c, const double* a,
+                                                               const double* b, int64_t depth) {
+  enum { kRows = 6, kLanes = TECC_LANES / 2 };
+  typedef double doubles __attribute__((vector_size(8 * kLanes), aligned(8)));
+  keep_stack_aligned();
+  doubles sums[kRows][2] = {{{0}}};
+  for (int64_t k = 0; k < depth; ++k) {
+    const doubles* row_of_b = (const doubles*)(b + k * TECC_LANES);
+#pragma GCC unroll 6
+    for (int row = 0; row < kRows; ++row) {
+      sums[row][0] += a[row * depth + k] * row_of_b[0];
+      sums[row][1] += a[row * depth + k] * row_of_b[1];
+    }
+  }
+#pragma GCC unroll 6
+  for (int row = 0; row < kRows; ++row) {
+    ((doubles*)c)[2 * row] = sums[row][0];
+    ((doubles*)c)[2 * row + 1] = sums[row][1];
+  }
+}
+
 #endif

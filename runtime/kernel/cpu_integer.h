@@ -129,45 +129,59 @@ TECC_INLINE vi32 vi32_from_vf32(vf32 a) {
   return saturate_vf32(a, -0x1p31F, largest_that_fits) | ((a > largest_that_fits) & INT32_MAX);
 }
 
-#define TECC_INTEGER_VECTORS(type, T, narrow)                              \
-  TECC_INLINE vi32 splat_v##type(T a) {                                    \
-    return (vi32){0} + (int32_t)a;                                         \
-  }                                                                        \
-  TECC_INLINE vi32 load_first_v##type(const T* source, int64_t count) {    \
-    T lanes[TECC_LANES] = {0};                                             \
-    memcpy(lanes, source, count * sizeof(T));                              \
-    return load_v##type(lanes);                                            \
-  }                                                                        \
-  TECC_INLINE void store_first_v##type(T* target, vi32 a, int64_t count) { \
-    const stored_v##type stored = (stored_v##type)narrow(a);               \
-    memcpy(target, &stored, count * sizeof(T));                            \
-  }                                                                        \
-  TECC_INLINE void store_v##type(T* target, vi32 a) {                      \
-    store_first_v##type(target, a, TECC_LANES);                            \
-  }                                                                        \
-  TECC_INLINE vi32 add_v##type(vi32 a, vi32 b) {                           \
-    return v##type##_from_vi32((vi32)((vbits)a + (vbits)b));               \
-  }                                                                        \
-  TECC_INLINE vi32 sub_v##type(vi32 a, vi32 b) {                           \
-    return v##type##_from_vi32((vi32)((vbits)a - (vbits)b));               \
-  }                                                                        \
-  TECC_INLINE vi32 mul_v##type(vi32 a, vi32 b) {                           \
-    return v##type##_from_vi32((vi32)((vbits)a * (vbits)b));               \
-  }                                                                        \
-  TECC_INLINE vi32 neg_v##type(vi32 a) {                                   \
-    return sub_v##type((vi32){0}, a);                                      \
-  }                                                                        \
-  TECC_INLINE vi32 not_v##type(vi32 a) {                                   \
-    return v##type##_from_vi32(~a);                                        \
-  }                                                                        \
-  TECC_INLINE vi32 abs_v##type(vi32 a) {                                   \
-    return select_vi32(a < 0, neg_v##type(a), a);                          \
-  }                                                                        \
-  TECC_INLINE vi32 shift_left_v##type(vi32 a, vi32 b) {                    \
-    return v##type##_from_vi32((vi32)((vbits)a << (vbits)(b & 31)));       \
-  }                                                                        \
-  TECC_INLINE vi32 shift_right_v##type(vi32 a, vi32 b) {                   \
-    return a >> (b & 31);                                                  \
+/* Doubles hold the quotient well enough to truncate it. A divisor of 0 gives 0. */
+TECC_INLINE vi32 quotient_vi32(vi32 a, vi32 b) {
+  const vbool is_plain = (b != 0) & (b != -1);
+  const vf64 divisor = __builtin_convertvector(select_vi32(is_plain, b, (vi32){0} + 1), vf64);
+  const vi32 quotient = __builtin_convertvector(__builtin_convertvector(a, vf64) / divisor, vi32);
+  return select_vi32(is_plain, quotient, (vi32)(0 - (vbits)a) & b);
+}
+
+#define TECC_INTEGER_VECTORS(type, T, narrow)                                   \
+  TECC_INLINE vi32 splat_v##type(T a) {                                         \
+    return (vi32){0} + (int32_t)a;                                              \
+  }                                                                             \
+  TECC_INLINE vi32 load_first_v##type(const T* source, int64_t count) {         \
+    T lanes[TECC_LANES] = {0};                                                  \
+    memcpy(lanes, source, count * sizeof(T));                                   \
+    return load_v##type(lanes);                                                 \
+  }                                                                             \
+  TECC_INLINE void store_first_v##type(T* target, vi32 a, int64_t count) {      \
+    const stored_v##type stored = (stored_v##type)narrow(a);                    \
+    memcpy(target, &stored, count * sizeof(T));                                 \
+  }                                                                             \
+  TECC_INLINE void store_v##type(T* target, vi32 a) {                           \
+    store_first_v##type(target, a, TECC_LANES);                                 \
+  }                                                                             \
+  TECC_INLINE vi32 add_v##type(vi32 a, vi32 b) {                                \
+    return v##type##_from_vi32((vi32)((vbits)a + (vbits)b));                    \
+  }                                                                             \
+  TECC_INLINE vi32 sub_v##type(vi32 a, vi32 b) {                                \
+    return v##type##_from_vi32((vi32)((vbits)a - (vbits)b));                    \
+  }                                                                             \
+  TECC_INLINE vi32 mul_v##type(vi32 a, vi32 b) {                                \
+    return v##type##_from_vi32((vi32)((vbits)a * (vbits)b));                    \
+  }                                                                             \
+  TECC_INLINE vi32 div_v##type(vi32 a, vi32 b) {                                \
+    return v##type##_from_vi32(quotient_vi32(a, b));                            \
+  }                                                                             \
+  TECC_INLINE vi32 rem_v##type(vi32 a, vi32 b) {                                \
+    return (vi32)((vbits)a - (vbits)quotient_vi32(a, b) * (vbits)b) & (b != 0); \
+  }                                                                             \
+  TECC_INLINE vi32 neg_v##type(vi32 a) {                                        \
+    return sub_v##type((vi32){0}, a);                                           \
+  }                                                                             \
+  TECC_INLINE vi32 not_v##type(vi32 a) {                                        \
+    return v##type##_from_vi32(~a);                                             \
+  }                                                                             \
+  TECC_INLINE vi32 abs_v##type(vi32 a) {                                        \
+    return select_vi32(a < 0, neg_v##type(a), a);                               \
+  }                                                                             \
+  TECC_INLINE vi32 shift_left_v##type(vi32 a, vi32 b) {                         \
+    return v##type##_from_vi32((vi32)((vbits)a << (vbits)(b & 31)));            \
+  }                                                                             \
+  TECC_INLINE vi32 shift_right_v##type(vi32 a, vi32 b) {                        \
+    return a >> (b & 31);                                                       \
   }
 
 #define TECC_NARROW_VECTORS(type, T, narrow, least, greatest)        \

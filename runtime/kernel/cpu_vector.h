@@ -10,6 +10,7 @@
 
 typedef float vf32 __attribute__((vector_size(4 * TECC_LANES)));
 typedef int32_t vbool __attribute__((vector_size(4 * TECC_LANES))); /* -1 is true */
+typedef double vf64 __attribute__((vector_size(8 * TECC_LANES)));   /* only within a function */
 typedef float unaligned_vf32 __attribute__((vector_size(4 * TECC_LANES), aligned(4)));
 
 #if TECC_LANES == 16 && defined(__AVX512F__)
@@ -266,6 +267,12 @@ TECC_INLINE vhalf narrow_bf16(vf32 a) {
   TECC_INLINE void store_first_##half##_vf32(uint16_t* target, vf32 a, int64_t count) { \
     const vhalf narrow = narrow_##half(a);                                              \
     memcpy(target, &narrow, count * sizeof *target);                                    \
+  }                                                                                     \
+  TECC_INLINE vf32 nearest_##half##_vf32(vf32 a) {                                      \
+    return widen_##half(narrow_##half(a));                                              \
+  }                                                                                     \
+  TECC_INLINE float nearest_##half##_f32(float a) {                                     \
+    return f32_from_##half(half##_from_f32(a));                                         \
   }                                                                                     \
   TECC_INLINE vf32 load_##half##_vf32(const uint16_t* source) {                         \
     return load_first_##half##_vf32(source, TECC_LANES);                                \

@@ -94,8 +94,8 @@ TECC_INDEX_FUNCTIONS(index32, int32_t, uint32_t)
 #define TECC_SATURATING_CAST(suffix, T, from, F, LEAST, GREATEST) \
   TECC_INLINE T suffix##_from_##from(F a) {                       \
     if (a >= (F)(GREATEST)) return (GREATEST);                    \
-    if (a <= (F)(LEAST)) return (LEAST);                          \
-    return a == a ? (T)a : 0;                                     \
+    if (a > (F)(LEAST)) return (T)a;                              \
+    return a == a ? (LEAST) : 0;                                  \
   }
 
 TECC_INTEGER_FUNCTIONS(i8, int8_t, uint32_t, -128, 127)

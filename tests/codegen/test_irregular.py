@@ -37,6 +37,13 @@ def boxes(count):
     suppression=one_node(
         "NonMaxSuppression", boxes(40), Dynamic(normal(2, 2, 40)), [6], *np.float32([[0.3], [-0.5]])
     ),
+    suppression_of_many=one_node(
+        "NonMaxSuppression", boxes(900), normal(2, 3, 900), [200], *np.float32([[0.9], [0.5]])
+    ),
+    no_box_passes=one_node(
+        "NonMaxSuppression", boxes(40), normal(2, 2, 40), [6], *np.float32([[0.3], [9]])
+    ),
+    many_sums=one_node("CumSum", integers(-9, 9, 17, 300), Const(1)),
 )
 def test_agrees_with_onnx_runtime(compile_model, case):
     model, inputs = case
@@ -78,6 +85,7 @@ def stable_top(x, count, largest):
         (np.int64, (1, 20000), 40, 1),
         (np.int8, (2, 700), 650, 0),
         (np.uint32, (2, 700), 20, 1),
+        (np.float32, (2, 300), 300, 1),
     ],
 )
 def test_top_k_of_a_known_size(compile_model, target, dtype, shape, count, largest):

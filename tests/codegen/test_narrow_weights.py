@@ -137,6 +137,26 @@ def test_a_tied_table_of_halves_is_stored_once(random, tmp_path, dtype):
     np.testing.assert_array_equal(compiled.run(tokens)[0].astype(np.float32), wide[tokens] @ wide.T)
 
 
+@pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])
+def test_floats_are_stored_as_halves_only_if_that_changes_none(random, tmp_path, half):
+    text = f"""g (int64[n] tokens, float[m, 512] x) => (float[n, 512] rows, float[m, {COLUMNS}] y) {{
+        rows = Gather(w, tokens)  v = Transpose(w)  y = MatMul(x, v) }}"""
+    exact = random.standard_normal((COLUMNS, 512)).astype(half).astype(np.float32)
+    exact[0, :2] = [ml_dtypes.finfo(half).smallest_subnormal, -0.0]
+    inexact = exact.copy()
+    inexact[-1, -1] = 2.0**-25 * 1.0009765625  # too small for one, and too long for the other
+    tokens = np.array([0, COLUMNS - 1])
+    sizes = []
+    for table in exact, inexact:
+        compiled = compiler_for("x86-64-v3", tmp_path)(make_model(text, w=table))
+        sizes.append(compiled.library.stat().st_size)
+        calls = [[tokens, np.eye(512, dtype=np.float32)[-rows:]] for rows in (1, 2, 3, 7, 512)]
+        for (_, x), (rows, y) in zip(calls, compiled.run_all(*calls), strict=True):
+            assert rows.tobytes() == table[tokens].tobytes()
+            np.testing.assert_array_equal(y, x @ table.T)
+    assert sizes[0] < 0.6 * sizes[1] < exact.nbytes
+
+
 def test_a_tied_table_of_four_bits_is_stored_once(compile_model, random):
     node, weights, matrix = n_bits(random, "a", DEPTH, 3 * COLUMNS)
     text = f"""g (int64[n] tokens) => (float[n, {DEPTH}] x_a, float[n, {3 * COLUMNS}] y_a) {{

@@ -51,6 +51,22 @@ TEST(Vectorize, GivesWholeVectorsAndAMaskedTail) {
     })");
 }
 
+TEST(Vectorize, KeepsSeveralPartialTotalsOfALongSum) {
+  const auto in_two_sets = [](const Block& block) {
+    return vectorize(block, 4, VectorTypes::kFloats, 2);
+  };
+  expect_loops(in_two_sets, "vector i<68> { %s:f32[0] add= %x:f32[i] }", R"(
+    register %partial:f32[8]
+    %partial[0, 4] = splat<4>(f32(0))
+    %partial[4, 4] = splat<4>(f32(0))
+    for i<8> {
+      %partial[0, 4] = add(%partial<4>[0, 4], %x:f32<4>[i * 8, 4])
+      %partial[4, 4] = add(%partial<4>[4, 4], %x<4>[i * 8 + 4, 4])
+    }
+    %partial[0, 4] = add(%partial<4>[0, 4], %x<4>[64, 4])
+    %s:f32[0] add= @reduce_add_vf32(add(%partial<4>[0, 4], %partial<4>[4, 4])))");
+}
+
 TEST(Vectorize, GathersWhatIsNotContiguous) {
   expect_loops(in_fours, "vector i<4> { %y:f32[i] = exp(%x:f32[i * 3]) }",
                "%y:f32[0, 4] = exp(per_lane<4>[lane<4>, 4](%x:f32[lane * 3]))");

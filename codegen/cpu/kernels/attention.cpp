@@ -15,7 +15,7 @@ namespace {
 constexpr int64_t kBandTiles = 8;
 constexpr int64_t kMostBlockKeys = 384;
 // For this few queries, as in decoding, packing the keys and values would not pay.
-constexpr int64_t kMostUnpackedQueries = 2;
+constexpr int64_t kMostUnpackedQueries = 8;
 
 constexpr int64_t kPrefetchedKeys = 16;
 constexpr int64_t kMixedVectors = 8;
@@ -136,25 +136,15 @@ class AttentionBuilder {
   /// Lays out a matrix as panels of a tile's width, with zeros past its last column.
   void pack(const Buffer* block, Index rows, Index columns, int64_t width, const Element& element) {
     kernel_.loop("panel", ceildiv(columns, width), [&](Index panel) {
-      const auto copy = [&](bool is_whole) {
-        kernel_.loop("row", rows, [&](Index row) {
-          kernel_.loop("lane", width, LoopKind::kVector, [&](Index lane) {
-            const Index column = panel * width + lane;
-            const Expr is_inside = is_whole ? boolean(true) : less(column, columns);
-            kernel_.store(block, (panel * rows + row) * width + lane,
-                          if_then_else(is_inside, element(row, column), zero()));
-          });
-        });
-      };
-      kernel_.when(
-          less_equal((panel + 1) * width, columns), [&] { copy(true); }, [&] { copy(false); });
+      fill_panel(kernel_, block, panel * rows * width, rows, part_size(columns, width, panel),
+                 width,
+                 [&](Index row, Index column) { return element(row, panel * width + column); });
     });
   }
 
   void pack_head() {
-    // Repeating the last key, whose scores are not used, spares the gathers a test in each lane.
-    pack(packed_keys_, head_size_, key_panels_ * score_tile_.columns, score_tile_.columns,
-         [&](Index d, Index key) { return in(kKeys, min(key, keys_ - 1), d); });
+    pack(packed_keys_, head_size_, keys_, score_tile_.columns,
+         [&](Index d, Index key) { return in(kKeys, key, d); });
     pack(packed_values_, keys_, width_, value_tile_.columns,
          [&](Index key, Index e) { return in(kValues, key, e); });
   }
@@ -246,10 +236,10 @@ class AttentionBuilder {
   }
 
   void score_in_place() {
-    kernel_.loop("row", rows_, [&](Index row) {
-      kernel_.loop("key", key_count_, [&](Index key) {
-        prefetch_row(kKeys, min(first_key_ + key + kPrefetchedKeys, keys_ - 1), head_size_);
-        prefetch_row(kValues, first_key_ + key, width_);
+    kernel_.loop("key", key_count_, [&](Index key) {
+      prefetch_row(kKeys, min(first_key_ + key + kPrefetchedKeys, keys_ - 1), head_size_);
+      prefetch_row(kValues, first_key_ + key, width_);
+      kernel_.loop("row", rows_, [&](Index row) {
         const Buffer* score = kernel_.allocate("score", DType::kF32, Scope::kRegister);
         kernel_.store(score, 0, zero());
         kernel_.loop("d", head_size_, LoopKind::kVector, [&](Index d) {
@@ -264,6 +254,7 @@ class AttentionBuilder {
   /// A row's sums stay in registers, as far as they fit.
   void mix_in_place() {
     const int64_t width = std::clamp(width_.upper_bound(), int64_t{1}, kMixedVectors * lanes_);
+    const Index share = ceildiv(key_count_, rows_);
     kernel_.loop("row", rows_, [&](Index row) {
       kernel_.loop("part", ceildiv(width_, width), [&](Index part) {
         const Index first = row * mixed_stride_ + part * width;
@@ -275,6 +266,10 @@ class AttentionBuilder {
         for_each_sum(
             [&](Index e) { kernel_.store(sums, e, load(mixed_, first + e) * load(decays_, row)); });
         kernel_.loop("key", key_count_, [&](Index key) {
+          // Each row asks for a share of the next block, which keeps memory busy.
+          const Index ahead = first_key_ + key_count_ + row * share + key;
+          kernel_.when(less(key, share) && less(ahead, keys_),
+                       [&] { prefetch_row(kKeys, ahead, head_size_); });
           for_each_sum([&](Index e) {
             kernel_.multiply_add(sums, e, load(scores_, score_at(row, key)),
                                  in(kValues, first_key_ + key, part * width + e));

@@ -66,15 +66,17 @@ GemmBlocking choose_blocking(const GemmSizes& sizes, Index run, bool is_b_packed
 
 std::vector<GemmBlocking> GemmBlocking::candidates(const GemmSizes& sizes, Index run,
                                                    bool is_b_packed, const Target& target) {
+  std::vector<Stretch> stretches{{},          {.k = 0.5},      {.k = 2},     {.rows = 0.5},
+                                 {.rows = 2}, {.panels = 0.5}, {.panels = 3}};
+  // L2 feeds a narrow tile fast enough, so there a long step and few rows save passes over c.
+  const TileShape tile = choose_tile(target, sizes.n);
+  if (is_b_packed && tile.columns <= kCacheLineFloats &&
+      !stays_in_l2(sizes, tile.columns, target)) {
+    stretches.insert(stretches.begin(), {.k = 2, .rows = 1.0 / 3});
+  }
   std::vector<GemmBlocking> blockings;
   std::set<std::string> seen;
-  for (const Stretch stretch : {Stretch{},
-                                {.k = 0.5},
-                                {.k = 2},
-                                {.rows = 0.5},
-                                {.rows = 2},
-                                {.panels = 0.5},
-                                {.panels = 3}}) {
+  for (const Stretch stretch : stretches) {
     const GemmBlocking blocking = choose_blocking(sizes, run, is_b_packed, target, stretch);
     if (seen.insert(blocking.describe()).second) blockings.push_back(blocking);
   }

@@ -6,9 +6,11 @@
 
 namespace tecc::cpu {
 
+void lower_pointwise(KernelBuilder& kernel, const Sweeps& sweeps, const Target& target);
 void lower_sweeps(KernelBuilder& kernel, const Sweeps& sweeps, const Target& target);
 
 std::vector<KernelPlan> plan_matmul(const Node& node, const Target& target);
+std::vector<KernelPlan> plan_double_gemm(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_conv(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_winograd(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_direct_conv(const Node& node, const Target& target);

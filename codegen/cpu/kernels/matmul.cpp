@@ -32,20 +32,28 @@ bool can_pack(const Node& node, const GemmSizes& sizes) {
   return exact_float_type(node.operands[1]) && sizes.batch.constant();
 }
 
+/// Half floats are widened as they are read. Weights that come from memory are worth that wherever
+/// it changes none of them.
+DType choose_stored_type(const GemmForm& form, const Target& target) {
+  const Value weights = form.node->operands[1];
+  const DType type = exact_float_type(weights).value_or(DType::kF32);
+  if (type != DType::kF32 || !form.is_b_packable) return type;
+  if (target.precision == Precision::kBf16) return DType::kBF16;
+  if (stays_in_l2(form.sizes, target.lanes, target)) return type;
+  if (is_exact_in(DType::kBF16, weights)) return DType::kBF16;
+  const bool converts_f16 = target.lanes >= 8 || target.archs[0] == "aarch64";
+  return converts_f16 && is_exact_in(DType::kF16, weights) ? DType::kF16 : type;
+}
+
 std::vector<KernelPlan> plan_blockings(const GemmForm& form, const Target& target) {
+  const DType stored = choose_stored_type(form, target);
   std::vector<KernelPlan> plans;
   for (const auto& blocking :
        GemmBlocking::candidates(form.sizes, form.run, form.is_b_packable, target)) {
     const auto decide = [&](Schedule& schedule) { schedule_gemm(schedule, blocking); };
     KernelPlan& plan = plans.emplace_back(plan_gemm(form, target, decide, tensorize));
     plan.config = blocking.describe();
-    // Half floats are widened in registers.
-    std::optional<Packing>& packing = plan.inputs[1].packing;
-    if (!packing) continue;
-    packing->dtype = *exact_float_type(form.node->operands[1]);
-    if (packing->dtype == DType::kF32 && target.precision == Precision::kBf16) {
-      packing->dtype = DType::kBF16;
-    }
+    if (plan.inputs[1].packing) plan.inputs[1].packing->dtype = stored;
   }
   return plans;
 }

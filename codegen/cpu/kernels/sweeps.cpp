@@ -1,157 +1,26 @@
-// Pointwise and row kernels.
+// Row kernels.
 #include <algorithm>
 #include <numeric>
 #include <ranges>
 #include <set>
 
 #include "codegen/cpu/kernels/kernels.h"
-#include "codegen/cpu/kernels/tables.h"
-#include "codegen/cpu/tiles/register_tile.h"
-#include "ir/loop/pieces.h"
+#include "codegen/cpu/kernels/runs.h"
 #include "ir/ops/ops.h"
 
 namespace tecc::cpu {
 namespace {
 
-// A task is long enough to pay for finding its place, and short enough to share out evenly.
-constexpr int64_t kLeastTaskElements = 256;
-constexpr int64_t kMostTaskElements = 1 << 14;
-constexpr int64_t kRunElements = 2048;
-// Tables stay in the cache, and serve enough rows to pay for filling them.
-constexpr int64_t kTableEntries = 512;
-constexpr int64_t kRowsPerTable = 32;
 // Columns that are reduced side by side. Wide runs suit the hardware's prefetcher.
 constexpr int64_t kMostColumns = 256;
 // Rows that are summed before joining the total, which keeps long sums accurate.
 constexpr int64_t kRowsPerPartialSum = 256;
-// Terms are kept for a later sweep if they cost about an exponential, and fit the cache.
-constexpr int64_t kLeastKeptCost = 14;
+// Costly terms are kept for a later sweep if they fit the cache.
 constexpr int64_t kLongestKeptRow = 1 << 18;
 
 Expr identity(const Reduction& reduction) {
   return constant_expr(reduction.total->type,
                        identity_of(reduction.combiner, reduction.total->type));
-}
-
-void store_all(KernelBuilder& kernel, const std::vector<Output>& outputs, const Substitution& at) {
-  for (const Output& output : outputs) {
-    kernel.store(output.buffer, substitute(output.address, at), substitute(output.value, at));
-  }
-}
-
-/// A variable cut into runs of at most `length`.
-struct Runs {
-  Index variable;
-  Index length;
-
-  Index count() const { return ceildiv(variable.extent(), length); }
-  Index first(Index run) const { return run * length; }
-  Index size(Index run) const { return part_size(variable.extent(), length, run); }
-};
-
-/// One run where the extent is known to be short, so that the loop over runs disappears.
-Runs runs_of(Index variable, int64_t longest) {
-  const auto extent = variable.extent().constant();
-  return {variable, extent && *extent <= longest ? std::max<int64_t>(*extent, 1) : longest};
-}
-
-/// A parallel loop over `leading` and the runs. The body gets the run and where it is.
-void for_each_task(KernelBuilder& kernel, const Indices& leading, Index runs,
-                   const std::function<void(Index, const Substitution&)>& body) {
-  kernel.loop("task", product(extents_of(leading)) * runs, LoopKind::kParallel,
-              [&](Index task) { body(mod(task, runs), unflatten(floordiv(task, runs), leading)); });
-}
-
-/// The innermost loop is cut at guards that would part the lanes of a vector, unless that leaves
-/// costly functions to pieces that cannot fill one.
-std::vector<Piece> innermost_pieces(const Sweeps& sweeps, const Target& target) {
-  const Index variable = sweeps.outer.back();
-  const Indices points = turning_points(sweeps, variable);
-  const auto parts_lanes = [&](Index point) { return !is_multiple(point, target.lanes); };
-  if (std::ranges::none_of(points, parts_lanes)) return {{0, variable, sweeps}};
-  std::vector<Piece> pieces = cut_into_pieces(sweeps, variable);
-  const bool are_short = typical_value(variable.extent()) < std::ssize(pieces) * target.lanes / 2;
-  const auto is_costly = [](const Piece& piece) {
-    return cost_of(piece.sweeps.row_outputs.back().value) >= kLeastKeptCost;
-  };
-  if (are_short && std::ranges::all_of(pieces, is_costly)) return {{0, variable, sweeps}};
-  return pieces;
-}
-
-/// A task fills the tables for one run, and then takes that run of many rows.
-void lower_with_tables(KernelBuilder& kernel, const Sweeps& sweeps, const Tables& tables) {
-  const Runs runs{sweeps.outer.back(), tables.slot.extent()};
-  const Runs bands =
-      runs_of(Index::variable("row", product(extents_of(tables.shared))), kRowsPerTable);
-  const Index band = Index::variable("band", bands.count());
-  Indices leading = trimmed(sweeps.outer, 0, 1);
-  std::erase_if(leading, [&](Index variable) { return mentions_any(variable, tables.shared); });
-  leading.push_back(band);
-  for (const Output& entry : tables.entries) {
-    kernel.add({.kind = StmtKind::kAllocate, .buffer = entry.buffer});
-  }
-  for_each_task(kernel, leading, runs.count(), [&](Index run, Substitution at) {
-    const auto store_run = [&](const std::vector<Output>& outputs) {
-      kernel.loop("x", runs.size(run), LoopKind::kVector, [&](Index x) {
-        at[runs.variable] = runs.first(run) + x;
-        at[tables.slot] = x;
-        store_all(kernel, outputs, at);
-      });
-    };
-    store_run(tables.entries);
-    kernel.loop("row", bands.size(at[band]), [&](Index row) {
-      const Index number = bands.first(at[band]) + row;
-      at.merge(unflatten(kernel.let("sharer", number, bands.variable.extent()), tables.shared));
-      store_run(tables.outputs);
-    });
-  });
-}
-
-void lower_pointwise(KernelBuilder& kernel, const Sweeps& sweeps, const Target& target) {
-  if (sweeps.outer.empty()) return store_all(kernel, sweeps.row_outputs, {});
-  const std::vector<Piece> pieces = innermost_pieces(sweeps, target);
-  if (pieces.size() == 1) {
-    const auto tables = find_tables(sweeps, runs_of(sweeps.outer.back(), kTableEntries).length);
-    if (tables) return lower_with_tables(kernel, sweeps, *tables);
-  }
-  const Runs runs = runs_of(sweeps.outer.back(), kRunElements);
-  Indices leading = trimmed(sweeps.outer, 0, 1);
-  Indices within;
-  const auto task_elements = [&] {
-    return typical_value(product(extents_of(within)) * runs.variable.extent());
-  };
-  while (leading.size() > 1 && task_elements() < kLeastTaskElements) {
-    within.insert(within.begin(), leading.back());
-    leading.pop_back();
-  }
-  const auto store_run = [&](Index run, Substitution at) {
-    kernel.loops(within, [&] {
-      for (const Piece& piece : pieces) {
-        const Index length = piece.variable.extent();
-        const Index first = max(runs.first(run) - piece.start, 0);
-        const Index end = min(runs.first(run + 1) - piece.start, length);
-        const Index count = pieces.size() == 1 ? runs.size(run) : max(end - first, 0);
-        kernel.loop("x", count, LoopKind::kVector, [&](Index x) {
-          at[piece.variable] = first + x;
-          store_all(kernel, piece.sweeps.row_outputs, at);
-        });
-      }
-    });
-  };
-  if (within.empty() || task_elements() <= kMostTaskElements) {
-    return for_each_task(kernel, leading, runs.count(), store_run);
-  }
-  // A long loop was taken in, as over the pixels of an image with few channels.
-  const Index long_loop = within.front();
-  within.erase(within.begin());
-  const Runs bands{long_loop, ceildiv(kRunElements, task_elements())};
-  for_each_task(kernel, leading, bands.count() * runs.count(), [&](Index task, Substitution at) {
-    const Index band = floordiv(task, runs.count());
-    kernel.loop("row", bands.size(band), [&](Index row) {
-      at[long_loop] = bands.first(band) + row;
-      store_run(mod(task, runs.count()), at);
-    });
-  });
 }
 
 /// Whether a sweep after reduction `number` computes that one's costly term again.
@@ -160,7 +29,7 @@ bool is_term_needed_later(const Sweeps& sweeps, size_t number) {
   const auto needs_it = [&](const auto& later) {
     return contains(later.value, [&](Expr part) { return part == term; });
   };
-  return term.type() == DType::kF32 && cost_of(term) >= kLeastKeptCost &&
+  return term.type() == DType::kF32 && cost_of(term) >= kLeastCostlyTerm &&
          typical_value(product(extents_of(sweeps.inner))) <= kLongestKeptRow &&
          (std::ranges::any_of(sweeps.reductions | std::views::drop(number + 1), needs_it) ||
           std::ranges::any_of(sweeps.element_outputs, needs_it));

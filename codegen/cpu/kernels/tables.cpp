@@ -81,10 +81,14 @@ class Hoister {
     const bool is_picked = mentions_pick(value);
     const int64_t cost = cost_with_indices(value);
     if (!is_picked && (cost < kLeastEntryCost || !mentions(value, innermost_))) return {};
-    const Buffer* table = make_buffer("table", value.type(), Scope::kScratch, slot_.extent());
-    entries_.push_back({table, slot_, closed(value)});
+    // Truths in memory have no vectors.
+    const bool is_truth = value.type() == DType::kBool;
+    const Expr entry = is_truth ? cast(DType::kF32, value) : value;
+    const Buffer* table = make_buffer("table", entry.type(), Scope::kScratch, slot_.extent());
+    entries_.push_back({table, slot_, closed(entry)});
     saving_ += cost - 1;
-    return reads_[value.get()] = load(table, slot_);
+    const Expr read = load(table, slot_);
+    return reads_[value.get()] = is_truth ? less(literal(DType::kF32, 0), read) : read;
   }
 
   Expr hoist_anew(Expr value, bool is_guarded) {
@@ -167,7 +171,7 @@ class Hoister {
     const Expr read = with_index(place, size * 2, [&](Index shifted) {
       return load(element->buffer, start + shifted - size);
     });
-    return select(less(literal(DType::kF32, 0), tabled(cast(DType::kF32, guard))), read, fill);
+    return select(tabled(guard), read, fill);
   }
 
   Indices varying_;

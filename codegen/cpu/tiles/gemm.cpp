@@ -47,7 +47,8 @@ class BlockBuilder {
     };
     if (!finishes_in_registers())
       c_block_ = scratch("c_block", blocking.rows.block * blocking.block_n);
-    if (!block_.packed_b) b_panel_ = scratch("b_panel", blocking.step_k * tile_.columns);
+    if (!block_.packed_b || widens_panels())
+      b_panel_ = scratch("b_panel", blocking.step_k * tile_.columns);
     if (can_read_in_place()) return;
     a_block_ = scratch("a_block", blocking.rows.block * a_stride_);
     once_.emplace(kernel);
@@ -67,6 +68,12 @@ class BlockBuilder {
   }
 
  private:
+  /// Widening takes the units that multiply, so it is done once for all rows.
+  bool widens_panels() const {
+    return block_.packed_b && is_call(block_.packed_b(Indices(5)), Fn::kCast) &&
+           blocking_.rows.total.upper_bound() > kMostNarrowRows;
+  }
+
   bool can_read_in_place() const {
     const Index run = blocking_.run == 0 ? sizes_.k : blocking_.run;
     const Indices at = make_variables({sizes_.m, blocking_.run == 0 ? 1 : floordiv(sizes_.k, run)});
@@ -92,32 +99,17 @@ class BlockBuilder {
         });
       });
     };
-    const Indices at = make_variables({sizes_.m, sizes_.k});
-    const bool is_transposed = at[0] != 0 && is_contiguous_load(block_.a(at[0], at[1]), at[0]);
-    if (!is_transposed && blocking_.run < kLeastCopiedRun) return copy(0, sizes_.k);
-    if (!is_transposed) {
-      return kernel_.loop("run", floordiv(sizes_.k, blocking_.run),
-                          [&](Index run) { copy(run * blocking_.run, blocking_.run); });
-    }
-    kernel_.loop("strip", ceildiv(sizes_.k, kTransposedStrip), [&](Index strip) {
-      copy(strip * kTransposedStrip, part_size(sizes_.k, kTransposedStrip, strip));
-    });
+    if (blocking_.run < kLeastCopiedRun) return copy(0, sizes_.k);
+    kernel_.loop("run", floordiv(sizes_.k, blocking_.run),
+                 [&](Index run) { copy(run * blocking_.run, blocking_.run); });
   }
 
   void copy_panel(Index first_k, Index count, Index panel) {
     const Index number = column_block_ * (blocking_.block_n / tile_.columns) + panel;
-    const Index columns = part_size(sizes_.n, tile_.columns, number);
-    kernel_.loop("k", count, [&](Index k) {
-      kernel_.when(less(columns, Index(tile_.columns)), [&] {
-        kernel_.loop("column", tile_.columns, LoopKind::kVector, [&](Index column) {
-          kernel_.store(b_panel_, k * tile_.columns + column, literal(DType::kF32, 0));
-        });
-      });
-      kernel_.loop("column", columns, LoopKind::kVector, [&](Index column) {
-        kernel_.store(b_panel_, k * tile_.columns + column,
-                      block_.b(first_k + k, number * tile_.columns + column));
-      });
-    });
+    fill_panel(kernel_, b_panel_, 0, count, part_size(sizes_.n, tile_.columns, number),
+               tile_.columns, [&](Index k, Index column) {
+                 return block_.b(first_k + k, number * tile_.columns + column);
+               });
   }
 
   void multiply_block() {
@@ -126,9 +118,21 @@ class BlockBuilder {
       const Index count = part_size(sizes_.k, blocking_.step_k, step);
       kernel_.loop("panel", ceildiv(columns_, tile_.columns), [&](Index panel) {
         if (!block_.packed_b) copy_panel(step * blocking_.step_k, count, panel);
+        if (widens_panels()) {
+          kernel_.when(less(Index(kMostNarrowRows), rows_.rows), [&] {
+            fill_panel(kernel_, b_panel_, 0, count, tile_.columns, tile_.columns,
+                       packed_panel(step, panel));
+          });
+        }
         multiply_panel(kernel_, tile_, panel_gemm(step, count, panel));
       });
     });
+  }
+
+  Element packed_panel(Index step, Index panel) const {
+    return [=, this](Index k, Index column) {
+      return block_.packed_b({column_block_, step, panel, k, column});
+    };
   }
 
   PanelGemm panel_gemm(Index step, Index count, Index panel) {
@@ -141,12 +145,13 @@ class BlockBuilder {
       if (a_block_ != nullptr) return load(a_block_, row * a_stride_ + first_k + k);
       return block_.a(rows_.first + row, first_k + k);
     };
-    gemm.b = [=, this](Index k, Index column) {
-      if (b_panel_ != nullptr) return load(b_panel_, k * tile_.columns + column);
-      return block_.packed_b({column_block_, step, panel, k, column});
+    const Element copied_b = [this](Index k, Index column) {
+      return load(b_panel_, k * tile_.columns + column);
     };
+    gemm.b = b_panel_ != nullptr ? copied_b : packed_panel(step, panel);
+    if (widens_panels()) gemm.narrow_b = packed_panel(step, panel);
     gemm.run = blocking_.run;
-    gemm.prefetches = b_panel_ == nullptr && blocking_.prefetches;
+    gemm.prefetches = block_.packed_b && blocking_.prefetches;
     if (c_block_ == nullptr) {
       gemm.store = [=, this](Index row, Index column, Expr value) {
         const Index place = column_block_ * blocking_.block_n + panel * tile_.columns + column;

@@ -1,6 +1,5 @@
 #include "codegen/cpu/tiles/padded_input.h"
 
-#include "codegen/cpu/tiles/gemm.h"
 #include "codegen/cpu/tiles/register_tile.h"
 #include "ir/ops/ops.h"
 
@@ -34,38 +33,39 @@ ConvInput copy_with_padding(KernelBuilder& kernel, const ConvInput& input, const
   };
 
   const bool has_few_channels = shape[1].constant() && shape[1].value() <= kMostUnrolledChannels;
-  const auto copy_pixel = [&](Indices at, Index first_channel, Index channels) {
-    at.insert(at.begin() + 1, 0);
-    for (size_t axis = 2; axis < at.size(); ++axis) {
-      at[axis] = at[axis] - pads_before[axis - 2];
-    }
-    const auto fill = [&](bool is_inside) {
-      const LoopKind kind = has_few_channels ? LoopKind::kUnrolled : LoopKind::kVector;
-      kernel.loop("channel", channels, kind, [&](Index channel) {
-        at[1] = first_channel + channel;
-        kernel.store(padded, address(at), is_inside ? input(at) : format.padding);
+  // `count` pixels of a line from `first` on, both counted from the image's corner.
+  const auto fill = [&](const Indices& line, Index first, Index count, const ConvInput& source) {
+    const LoopKind kind = has_few_channels ? LoopKind::kUnrolled : LoopKind::kVector;
+    kernel.loop("x", count, [&](Index x) {
+      kernel.loop("channel", shape[1], kind, [&](Index channel) {
+        Indices at = concatenated(line, {first + x});
+        at.insert(at.begin() + 1, channel);
+        kernel.store(padded, address(at), source(at));
       });
-    };
-    kernel.when(
-        in_bounds(trimmed(at, 2), trimmed(shape, 2)), [&] { fill(true); }, [&] { fill(false); });
+    });
   };
+  const ConvInput padding = [&](const Indices&) { return format.padding; };
 
-  const Indices anywhere = make_variables(shape);
-  const bool transposes =
-      anywhere.back() != 0 && is_contiguous_load(input(anywhere), anywhere.back());
-  const Index strip_channels = transposes ? kTransposedStrip : shape[1];
   const Index width = stored[stored.size() - 2];
   const Index piece_pixels = is_signal ? kPiecePixels : width;
   const Shape tasks =
       concatenated(trimmed(stored, 0, 2), {is_signal ? ceildiv(width, kPiecePixels) : 1});
   kernel.loop("task", product(tasks), LoopKind::kParallel, [&](Index task) {
     const Indices place = delinearize(task, tasks);
-    kernel.loop("strip", transposes ? ceildiv(shape[1], strip_channels) : 1, [&](Index strip) {
-      kernel.loop("x", part_size(width, piece_pixels, place.back()), [&](Index column) {
-        copy_pixel(concatenated(trimmed(place, 0, 1), {place.back() * piece_pixels + column}),
-                   strip * strip_channels, part_size(shape[1], strip_channels, strip));
-      });
-    });
+    Indices line = trimmed(place, 0, 1);
+    for (size_t axis = 1; axis < line.size(); ++axis)
+      line[axis] = line[axis] - pads_before[axis - 1];
+    const Index first = place.back() * piece_pixels - pads_before.back();
+    const Index end = first + part_size(width, piece_pixels, place.back());
+    const Index inside = min(max(first, 0), end);
+    const Index after = max(min(end, shape.back()), inside);
+    const auto copy_line = [&] {
+      fill(line, first, inside - first, padding);
+      fill(line, inside, after - inside, input);
+      fill(line, after, end - after, padding);
+    };
+    kernel.when(in_bounds(trimmed(line, 1), trimmed(shape, 2, 1)), copy_line,
+                [&] { fill(line, first, end - first, padding); });
   });
   kernel.next_launch();
   return [=](const Indices& at) { return load(padded, address(at)); };

@@ -1,6 +1,7 @@
 #include "codegen/cpu/tiles/register_tile.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "codegen/cpu/intrinsics.h"
@@ -10,6 +11,14 @@ namespace {
 
 // The first few tiles of a panel each fetch a share of the next, to keep memory evenly busy.
 constexpr int64_t kMostPrefetchShares = 4;
+constexpr int64_t kLeastManyRows = 48;
+
+/// Whether a symbolic number of rows is a multiple of so many that a few slow ones do not count.
+bool are_always_many(Index rows) {
+  int64_t factor = 0;
+  for (const Term& term : rows.polynomial().terms) factor = std::gcd(factor, term.coefficient);
+  return !rows.constant() && factor >= kLeastManyRows;
+}
 
 /// A block's rows are shared out evenly, since a tile of one or two rows runs at half speed.
 class TileWalker {
@@ -25,6 +34,7 @@ class TileWalker {
 
   /// The tiles that have a row more than the others come first.
   void build() {
+    if (are_always_many(blocks_.total)) return build_with_single_rows();
     const Index shorter = floordiv(rows_, tiles_);
     const Index taller_tiles = mod(rows_, tiles_);
     const std::set<int64_t> heights = possible_heights();
@@ -38,6 +48,15 @@ class TileWalker {
   }
 
  private:
+  /// Two heights take a fraction of the time to compile that all of them do.
+  void build_with_single_rows() {
+    const Index whole = floordiv(rows_, tallest_);
+    kernel_.loop("tile", whole,
+                 [&](Index tile) { body_({tallest_, tile * tallest_, tile, whole}); });
+    kernel_.loop("row", mod(rows_, tallest_),
+                 [&](Index row) { body_({1, whole * tallest_ + row, whole, tiles_}); });
+  }
+
   std::set<int64_t> possible_heights() const {
     std::set<int64_t> heights;
     if (!blocks_.total.constant()) {
@@ -89,27 +108,26 @@ class TileMultiplier {
   void build() { multiply(place_.height); }
 
  private:
-  /// A short tile has too few accumulators to hide the latency of adding, so it keeps several sets
-  /// of them, which take the steps in turn.
+  /// A short tile has too few accumulators to hide the latency of adding, so it keeps two sets of
+  /// them. Each takes half of K, as memory delivers two streams faster than one.
   int64_t accumulator_sets(int64_t height) const {
     const Index steps = gemm_.run == 0 ? gemm_.k : gemm_.run;
-    int64_t sets = 1;
-    while (sets * 2 * height <= tile_.rows && is_multiple(steps, sets * 2)) sets *= 2;
-    return sets;
+    return 2 * height <= tile_.rows && is_multiple(steps, 2) ? 2 : 1;
   }
 
   void for_each_step(int64_t sets, const std::function<void(Index k, Index set)>& body) {
     const Index run_length = gemm_.run == 0 ? gemm_.k : gemm_.run;
+    const Index part = floordiv(run_length, sets);
     kernel_.loop("run", gemm_.run == 0 ? 1 : floordiv(gemm_.k, run_length), [&](Index run) {
-      kernel_.loop("k", floordiv(run_length, sets), [&](Index k) {
+      kernel_.loop("k", part, [&](Index k) {
         kernel_.loop("set", sets, LoopKind::kUnrolled,
-                     [&](Index set) { body(run * run_length + k * sets + set, set); });
+                     [&](Index set) { body(run * run_length + set * part + k, set); });
       });
     });
   }
 
   void prefetch(Index k) {
-    const Expr first = gemm_.b(0, 0);
+    const Expr first = (gemm_.narrow_b ? gemm_.narrow_b : gemm_.b)(0, 0);
     const Expr panel = is_call(first, Fn::kCast) ? first->operands[0] : first;
     if (!gemm_.prefetches || panel->kind != ExprKind::kLoad) return;
     prefetch_next_panel(kernel_, place_, panel, tile_.columns, gemm_.k, k);
@@ -118,6 +136,7 @@ class TileMultiplier {
   void multiply(int64_t height) {
     const int64_t sets = accumulator_sets(height);
     const int64_t set_size = height * tile_.columns;
+    const Element& b = gemm_.narrow_b && height <= kMostNarrowRows ? gemm_.narrow_b : gemm_.b;
 
     const Buffer* accumulators =
         kernel_.allocate("c", DType::kF32, Scope::kRegister, sets * set_size);
@@ -139,8 +158,7 @@ class TileMultiplier {
       // A short tile waits for memory anyway, and the hardware streams best when left alone.
       if (2 * height > tile_.rows) prefetch(k);
       for_each_accumulator([&](Index row, Index column, Index own) {
-        kernel_.multiply_add(accumulators, set * set_size + own, gemm_.a(row, k),
-                             gemm_.b(k, column));
+        kernel_.multiply_add(accumulators, set * set_size + own, gemm_.a(row, k), b(k, column));
       });
     });
     for_each_accumulator([&](Index row, Index column, Index own) {
@@ -213,6 +231,22 @@ void prefetch_next_panel(KernelBuilder& kernel, const TilePlace& place, Expr pan
     kernel.call(intrinsics::prefetch,
                 {address_of(panel->buffer, next_panel + (progress * lines + number) * pace)});
   }
+}
+
+void fill_panel(KernelBuilder& kernel, const Buffer* buffer, Index start, Index rows, Index columns,
+                int64_t width, const Element& element) {
+  const auto copy = [&](Index count, const Element& source) {
+    kernel.loop("row", rows, [&](Index row) {
+      kernel.loop("column", count, LoopKind::kVector, [&](Index column) {
+        kernel.store(buffer, start + row * width + column, source(row, column));
+      });
+    });
+  };
+  const auto copy_part = [&] {
+    copy(width, [](Index, Index) { return literal(DType::kF32, 0); });
+    copy(columns, element);
+  };
+  kernel.when(less(columns, Index(width)), copy_part, [&] { copy(width, element); });
 }
 
 void multiply_panel(KernelBuilder& kernel, TileShape tile, const PanelGemm& gemm) {

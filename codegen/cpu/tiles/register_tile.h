@@ -6,11 +6,11 @@
 namespace tecc::cpu {
 
 inline constexpr int64_t kCacheLineFloats = 16;
-/// A transposing copy follows this many rows at once: they fit L1 even if they share one of its
-/// sets.
-inline constexpr int64_t kTransposedStrip = 8;
 /// An epilogue of no more than a bias, a residual and a clip is worth a copy for each register.
 inline constexpr int64_t kMostInlinedEpilogueCost = 12;
+
+/// So few rows wait for memory, and widen half floats in registers for free.
+inline constexpr int64_t kMostNarrowRows = 2;
 
 struct TileShape {
   int64_t rows;
@@ -57,6 +57,10 @@ void prefetch_next_panel(KernelBuilder& kernel, const TilePlace& place, Expr pan
 
 using Element = std::function<Expr(Index row, Index column)>;
 
+/// Copies a matrix to `start` in `buffer`, as a panel of `width` with zeros past its `columns`.
+void fill_panel(KernelBuilder& kernel, const Buffer* buffer, Index start, Index rows, Index columns,
+                int64_t width, const Element& element);
+
 /// c = start + a b, for a block's rows and a panel of exactly a tile's columns.
 struct PanelGemm {
   RowBlocks blocks;
@@ -70,6 +74,8 @@ struct PanelGemm {
   int64_t run = 0;
   /// Whether b is followed in memory by the panel that is needed next, from far away.
   bool prefetches = false;
+  /// If b is a widened copy: its source, which tiles of up to kMostNarrowRows read in its place.
+  Element narrow_b;
 };
 
 void multiply_panel(KernelBuilder& kernel, TileShape tile, const PanelGemm& gemm);

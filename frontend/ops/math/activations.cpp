@@ -16,7 +16,10 @@ Expr hard_swish(Expr x) {
 }
 
 Expr mish(Expr x) {
-  return x * tanh(softplus(x));
+  // tanh(log(1 + e)) = n / (n + 2), which is 1 in any type long before n overflows.
+  const Expr e = exp(min(x, like(x, 20)));
+  const Expr n = e * (e + 2);
+  return x * (n / (n + 2));
 }
 
 Expr celu(Expr x, double alpha) {

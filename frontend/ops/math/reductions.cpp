@@ -108,19 +108,22 @@ Value import_lp_normalization(const OnnxOp& op) {
              [](const Exprs& in) { return select(is_zero(in[1]), in[1], in[0] / in[1]); });
 }
 
-/// Where along `axis` the first or last extreme is. A NaN counts as one.
+/// The positions along `axis`. Floats have vectors, and count exactly up to 2^24.
+Value positions_along(Builder& builder, Value x, int axis) {
+  const DType type = x.dim(axis).upper_bound() <= (1 << 24) ? DType::kF32 : DType::kI64;
+  return convert(builder, iota(builder, x.dim(axis), axis, x.rank()), type);
+}
+
+/// Which of those the first or last extreme has. A NaN counts as one.
 Value find_extreme(Builder& builder, Fn combiner, Value x, int axis, bool takes_last) {
-  // Floats have vectors, and count exactly up to here.
-  const bool fits_floats = x.dim(axis).upper_bound() <= (1 << 24);
-  const DType type = fits_floats ? DType::kF32 : DType::kI64;
-  const Values operands{x, reduce(builder, combiner, x, {axis}),
-                        iota(builder, x.dim(axis), axis, x.rank())};
+  const Value positions = positions_along(builder, x, axis);
+  const DType type = positions.dtype();
+  const Values operands{x, reduce(builder, combiner, x, {axis}), positions};
   const Value candidates = map(builder, type, operands, [&](const Exprs& in) {
-    return select(equal(in[0], in[1]) || is_nan(in[0]), cast(type, in[2]),
+    return select(equal(in[0], in[1]) || is_nan(in[0]), in[2],
                   cast(type, takes_last ? Index(0) : x.dim(axis)));
   });
-  const Value found = reduce(builder, takes_last ? Fn::kMax : Fn::kMin, candidates, {axis});
-  return convert(builder, found, DType::kI64);
+  return reduce(builder, takes_last ? Fn::kMax : Fn::kMin, candidates, {axis});
 }
 
 Importer arg_op(std::string name, Fn combiner) {
@@ -130,7 +133,7 @@ Importer arg_op(std::string name, Fn combiner) {
             require(op, less(Index(0), x.dim(axis)) || is_zero(product(erased(x.shape(), axis))),
                     cat("the ", op.type(), " node '", op.name(), "' got an empty axis"));
             const Value found = find_extreme(op, combiner, x, axis, op.flag("select_last_index"));
-            return drop_axes_unless_kept(op, found, {axis});
+            return drop_axes_unless_kept(op, convert(op, found, DType::kI64), {axis});
           }};
 }
 
@@ -162,7 +165,7 @@ Value import_hardmax(const OnnxOp& op) {
       op, x,
       {product(leading(x.shape(), axes[0])), length, product(trimmed(x.shape(), axes.back() + 1))});
   const Value first = find_extreme(op, Fn::kMax, rows, 1, false);
-  const Value marks = map(op, x.dtype(), {first, iota(op, length, 1, 3)},
+  const Value marks = map(op, x.dtype(), {first, positions_along(op, rows, 1)},
                           [](const Exprs& in) { return equal(in[0], in[1]); });
   return reshape(op, marks, x.shape());
 }

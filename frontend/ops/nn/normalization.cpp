@@ -131,7 +131,9 @@ Value import_lrn(const OnnxOp& op) {
                                                  like(neighbour, 0)));
     const Expr base =
         squares * (op.number("alpha") / static_cast<double>(size)) + op.number("bias");
-    return read(x, at) / pow(base, op.number("beta"));
+    const double beta = op.number("beta");
+    // The usual exponent takes only two square roots.
+    return read(x, at) / (beta == 0.75 ? sqrt(base) * sqrt(sqrt(base)) : pow(base, beta));
   });
 }
 

@@ -9,6 +9,7 @@ namespace {
 
 // A linear pass of its own goes through memory again, so the next one must grow this much.
 constexpr double kLeastSeparatedGrowth = 3;
+constexpr int64_t kMostSpelledTaps = 16;
 
 struct Ratio {
   Index top;
@@ -227,6 +228,17 @@ class Resize {
     return with_floor(rounded, [&](Index whole, Expr) { return sample(whole); });
   }
 
+  /// The few taps of one axis are spelled out, so that a target can work out their weights once.
+  Expr over_taps(Index count, const Sampler& term) const {
+    if (!is_worth_separating() || count.upper_bound() > kMostSpelledTaps || !count.constant()) {
+      const Index tap = Index::variable("tap", count);
+      return sum({tap}, term(tap));
+    }
+    Expr total = term(0);
+    for (int64_t tap = 1; tap < count.value(); ++tap) total = total + term(tap);
+    return total;
+  }
+
   /// The general filter: it may be widened against aliasing, or cut off at the edges.
   Expr filter(const ResizedAxis& axis, Index whole, Expr fraction, const Reader& read,
               const Sampler& sample) const {
@@ -235,20 +247,25 @@ class Resize {
         op_.flag("antialias") ? min(cast(one.type(), scale_of(axis, read)), one) : one;
     const Expr reach =
         min(cast(DType::kI64, ceil((mode_ == "cubic" ? 2 : 1) / squeeze)), Index(INT32_MAX / 4));
-    return with_index(reach, INT32_MAX / 2, [&](Index radius) {
+    const auto within = [&](Index radius) {
       const auto weighted_sum = [&](const Sampler& term) {
-        const Index tap = Index::variable("tap", radius * 2);
-        const Index offset = tap + 1 - radius;
-        const Expr distance = (cast(one.type(), offset) - fraction) * squeeze;
-        const Expr weight = mode_ == "cubic" ? cubic_weight(distance, op_.number("cubic_coeff_a"))
-                                             : linear_weight(distance);
-        const Expr is_excluded =
-            boolean(op_.flag("exclude_outside")) && !in_range(whole + offset, axis.from);
-        return sum({tap}, if_then_else(is_excluded || is_zero(weight), like(one, 0),
-                                       weight * term(whole + offset)));
+        return over_taps(radius * 2, [&](Index tap) {
+          const Index offset = tap + 1 - radius;
+          const Expr distance = (cast(one.type(), offset) - fraction) * squeeze;
+          const Expr weight = mode_ == "cubic" ? cubic_weight(distance, op_.number("cubic_coeff_a"))
+                                               : linear_weight(distance);
+          const Expr is_excluded =
+              boolean(op_.flag("exclude_outside")) && !in_range(whole + offset, axis.from);
+          const Expr is_skipped = is_excluded || is_zero(weight);
+          const Expr product = weight * term(whole + offset);
+          return may_be_unchanged(axis) ? if_then_else(is_skipped, like(one, 0), product)
+                                        : select(is_skipped, like(one, 0), product);
+        });
       };
       return weighted_sum(sample) / weighted_sum([&](Index) { return one; });
-    });
+    };
+    const auto known = as_index(reach);
+    return known ? within(*known) : with_index(reach, INT32_MAX / 2, within);
   }
 
   Expr interpolate(const ResizedAxis& axis, Index at, const Reader& read,

@@ -55,11 +55,14 @@ Value import_one_hot(const OnnxOp& op) {
   const Value values = reshape(op, op.input(2), {2});
   const int rank = positions.rank() + 1;
   const int axis = checked_axis(op.integer("axis"), rank);
-  const Values operands{unsqueeze(op, positions, axis), iota(op, depth, axis, rank),
-                        pick(op, values, 0, 1), pick(op, values, 0, 0)};
-  return map(op, values.dtype(), operands, [&](const Exprs& in) {
-    const Expr from_end = boolean(op.opset() >= 11) && equal(in[0], in[1] - depth);
-    return select(equal(in[0], in[1]) || from_end, in[2], in[3]);
+  const Value hot = pick(op, values, 0, 1);
+  const Value cold = pick(op, values, 0, 0);
+  const TensorType type{values.dtype(), inserted(positions.shape(), axis, depth)};
+  return compute(op, type, [&](const Indices& at, const Reader& read) {
+    const Expr given = read(positions, erased(at, axis));
+    const Expr is_from_end = boolean(op.opset() >= 11) && is_negative(given);
+    const Expr position = select(is_from_end, given + Expr(depth), given);
+    return select(equal(position, at[axis]), read(hot, {}), read(cold, {}));
   });
 }
 

@@ -1,4 +1,6 @@
 // Ops that sort or filter, so that the data decides which elements, and often how many, remain.
+#include <cmath>
+
 #include "frontend/ops/common.h"
 #include "frontend/ops/control/loops.h"
 #include "frontend/ops/shape/irregular.h"
@@ -117,28 +119,44 @@ Value sorted_corners(const OnnxOp& op, Value boxes, Value order) {
   });
 }
 
+/// Few of a detector's boxes pass its threshold. Only as many are sorted as do in the fullest
+/// class.
+Value order_of_best(const OnnxOp& op, Value scores, Value threshold) {
+  const Value passes = convert(op, map(op, Fn::kLess, {threshold, scores}), DType::kI32);
+  const Value fullest = reduce(op, Fn::kMax, reduce(op, Fn::kAdd, passes, {2}), {0, 1});
+  const Value most =
+      map(op, DType::kI64, {fullest}, [](const Exprs& in) { return max(in[0], like(in[0], 0)); });
+  const Index count = min(sizes_of(op, as_scalar(op, most), "candidate_count")[0], scores.dim(2));
+  const Value passing = map(op, scores.dtype(), {threshold, scores}, [](const Exprs& in) {
+    return select(less(in[0], in[1]), in[1], like(in[1], -INFINITY));
+  });
+  return argsort(op, passing, count, true);
+}
+
 Value import_non_max_suppression(const OnnxOp& op) {
   const Value scores = op.input_of_rank(1, 3);
-  const Index count = scores.dim(2);
   const Index rows = scores.dim(0) * scores.dim(1);
-  const Value boxes = require_shape(op, op.input(0), {scores.dim(0), count, 4});
+  const Value boxes = require_shape(op, op.input(0), {scores.dim(0), scores.dim(2), 4});
   const auto setting = [&](int input, DType dtype) {
     return op.has_input(input) ? as_scalar(op, op.input(input)) : zeros(op, dtype, {});
   };
-  const Value order = argsort(op, scores, count, true);
+  const Value order = op.has_input(4) ? order_of_best(op, scores, setting(4, DType::kF32))
+                                      : argsort(op, scores, scores.dim(2), true);
+  const Shape& slots = order.shape();
+  const Index count = slots[2];
   const Value candidates =
       op.has_input(4) ? map(op, Fn::kLess, {setting(4, DType::kF32), take(op, scores, order)})
-                      : filled(op, boolean(true), scores.shape());
+                      : filled(op, boolean(true), slots);
   const Values operands{reshape(op, sorted_corners(op, boxes, order), {rows, count, 4}),
                         reshape(op, candidates, {rows, count}), setting(3, DType::kF32),
                         setting(2, DType::kI64)};
-  const Value kept = reshape(op, op.builder().add("suppress", operands)[0], scores.shape());
+  const Value kept = reshape(op, op.builder().add("suppress", operands)[0], slots);
   const Value addresses =
       true_addresses(op, unary(op, kept, [](Expr place) { return place + 1; }), "box_count");
   return compute(
       op, {DType::kI64, {addresses.dim(0), 3}}, [&](const Indices& at, const Reader& read) {
         return with_index(read(addresses, {at[0]}), rows * count, [&](Index address) {
-          const Indices slot = delinearize(address, scores.shape());
+          const Indices slot = delinearize(address, slots);
           const Expr box = with_index(read(kept, slot), count, [&](Index rank) {
             return read(order, replaced(slot, 2, rank));
           });

@@ -1,1 +1,1 @@
-tecc_add_gtest(cpu_codegen_test SOURCES quick_forms_test.cpp LIBRARIES tecc_codegen)
+tecc_add_gtest(cpu_codegen_test SOURCES loop_passes_test.cpp LIBRARIES tecc_codegen)

@@ -19,6 +19,19 @@ def test_packed_product_serves_any_number_of_rows(compile_cpu):
     compiled.check(*([normal(rows, 421)] for rows in (1, 2, 3, 4, 5, 6, 7, 13, 431)))
 
 
+def test_product_of_doubles_around_the_edges_of_its_tiles(compile_cpu):
+    text = """g (double[2, m, k] a, double[2, k, n] b) => (double[2, m, n] y) {
+        p = MatMul(a, b)  y = Neg(p) }"""
+    model = compile_cpu(text, "--isolate-tensors")
+    assert implementations(model) == {"cpu.double_gemm"}
+    sizes = [(1, 1, 1), (0, 3, 2), (5, 0, 7), (6, 9, 16), (7, 33, 17), (97, 5, 129)]
+    calls = [
+        [normal(2, m, k) / np.float64(3), normal(2, k, n) / np.float64(3)] for m, k, n in sizes
+    ]
+    for (a, b), (y,) in zip(calls, model.run_all(*calls), strict=True):
+        np.testing.assert_allclose(y, -(a @ b), rtol=0, atol=1e-14)
+
+
 def test_product_of_two_inputs_with_symbolic_sizes(compile_cpu):
     compiled = compile_cpu("""g (float[b, k, m] a, float[b, n, k] c) => (float[b, m, n] y) {
         at = Transpose<perm = [0, 2, 1]>(a)  ct = Transpose<perm = [0, 2, 1]>(c)
@@ -166,7 +179,7 @@ def test_attention_leaves_out_only_keys_that_the_mask_hides(tmp_path, hidden):
     model = CompiledModel(text, tmp_path, "cpu")
     random = np.random.default_rng(0)
     calls = []
-    for m, n in [(130, 130), (60, 450), (1, 33), (2, 400)]:
+    for m, n in [(130, 130), (60, 450), (1, 33), (2, 400), (8, 800), (9, 17)]:
         mask = np.triu(np.full((m, n), hidden, np.float32), 1 + n - m)
         mask[m // 2] = hidden  # with a finite bias, such a row weighs all keys alike
         shapes = [(2, m, 24), (2, n, 24), (2, n, 72)]

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from tests.codegen.cpu.small_models import with_weights
 from tests.harness import CompiledModel, parse_model
 
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-45, -1e-45, 1e-38, 3e38, -3e38, 1.0]
@@ -73,3 +74,63 @@ def test_sigmoid_keeps_its_relative_accuracy_in_the_tail(tmp_path):
     with np.errstate(over="ignore"):
         exact = 1 / (1 + np.exp(-x.astype(np.float64)))
     np.testing.assert_allclose(apply("Sigmoid", x, tmp_path), exact, rtol=1e-5, atol=1e-38)
+
+
+def apply_to_pairs(node, a, b, folder):
+    graph = f"g (float[n] a, float[n] b) => (float[n] y) {{ y = {node}(a, b) }}"
+    special = np.meshgrid(*[[*SPECIAL, -1, 2, -3, 0.5]] * 2)
+    a, b = (np.append(x, more).astype(np.float32) for x, more in zip((a, b), special, strict=True))
+    return a, b, CompiledModel(graph, folder, "cpu").run(a, b)[0]
+
+
+def test_powers(tmp_path):
+    bases = arguments()
+    exponents = np.random.default_rng(1).uniform(-9, 9, bases.size)
+    a, b, actual = apply_to_pairs("Pow", bases, exponents, tmp_path)
+    with np.errstate(all="ignore"):
+        exact = np.power(a.astype(np.float64), b)
+        rounded = exact.astype(np.float32)
+    is_plain = np.isfinite(rounded) & (rounded != 0)
+    np.testing.assert_array_equal(actual[~is_plain], rounded[~is_plain])
+    units = np.abs(actual[is_plain] - exact[is_plain]) / np.spacing(np.abs(rounded[is_plain]))
+    assert units.max() <= 1
+
+
+def test_whole_powers_of_whole_numbers_are_exact(tmp_path):
+    bases, exponents = np.meshgrid(np.arange(0, 300), np.arange(0, 25))
+    fits = bases.astype(np.float64) ** exponents <= 2**24
+    a, b, actual = apply_to_pairs("Pow", bases[fits], exponents[fits], tmp_path)
+    count = fits.sum()
+    np.testing.assert_array_equal(actual[:count], a[:count].astype(np.float64) ** b[:count])
+
+
+def test_remainders_are_exact(tmp_path):
+    divisors = np.random.default_rng(1).permutation(arguments())[:100_000]
+    with np.errstate(all="ignore"):
+        multiples = divisors * np.arange(divisors.size, dtype=np.float32)
+        dividends = [arguments()[: divisors.size], multiples, np.nextafter(multiples, 0)]
+        a, b, actual = apply_to_pairs("Mod<fmod = 1>", dividends, [divisors] * 3, tmp_path)
+        expected = np.fmod(a, b)
+    np.testing.assert_array_equal(actual, expected)
+    np.testing.assert_array_equal(np.signbit(actual[actual == 0]), np.signbit(a[actual == 0]))
+
+
+def test_mish_keeps_its_relative_accuracy(tmp_path):
+    x = arguments()
+    x = x[np.isfinite(x)]
+    exact = x * np.tanh(np.logaddexp(0, x.astype(np.float64)))
+    np.testing.assert_allclose(apply("Mish", x, tmp_path), exact, rtol=1e-6, atol=1e-38)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int16", "int8", "uint8"])
+def test_integer_quotients_and_remainders(compile_cpu, dtype):
+    limits = np.iinfo(dtype)
+    drawn = np.random.default_rng(0).integers(limits.min, limits.max, 40)
+    numbers = np.array([limits.min, limits.max, limits.max - 1, -1, 0, 1, 3, *drawn]).astype(dtype)
+    a, b = numbers[:, None], numbers[numbers != 0]
+    text = f"""g ({dtype}[n, 1] a) => ({dtype}[n, m] q, {dtype}[n, m] r) {{
+        q = Div(a, b)  r = Mod<fmod = 1>(a, b) }}"""
+    quotients, remainders = compile_cpu(with_weights(text, b=b)).run(a)
+    left = np.fmod(a.astype(np.int64), b)
+    np.testing.assert_array_equal(remainders, left)
+    np.testing.assert_array_equal(quotients, ((a - left) // b).astype(dtype))

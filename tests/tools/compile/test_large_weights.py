@@ -27,6 +27,8 @@ class Weights:
     def add(self, name, dtype, shape):
         pattern = np.random.default_rng(len(self.initializers)).integers(-8, 9, PATTERN)
         block = np.tile(pattern.astype(dtype), 64)
+        if dtype == np.float32:
+            block *= 1 + 2**-20  # or they would be stored as halves
         offset, count = self.path.stat().st_size, int(np.prod(shape))
         with self.path.open("ab") as file:
             for first in range(0, count, block.size):
