@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ir/algebra/algebra.h"
+#include "ir/algebra/counterexample.h"
 #include "tecc/error.h"
 
 namespace tecc {
@@ -135,7 +136,7 @@ bool is_one_with(Index size, Index symbol) {
 bool always_at_most(Index a, Index b) {
   if (a == b || b.constant() == kUnbounded) return true;
   if (a.upper_bound() != kUnbounded && a.upper_bound() <= b.lower_bound()) return true;
-  if (has_huge_coefficient(a) || has_huge_coefficient(b)) return false;
+  if (has_huge_coefficient(a) || has_huge_coefficient(b) || exceeds_somewhere(a, b)) return false;
   try {
     const Index slack = b - a;
     auto& known = slack.polynomial().is_nonnegative;
