@@ -1,6 +1,7 @@
 #include "passes/loop/pipeline.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <ranges>
 
@@ -24,11 +25,6 @@ Halves halves_of(const Stmt& loop) {
   const auto barrier = std::ranges::find(loop.body, StmtKind::kBarrier, &Stmt::kind);
   TECC_ASSERT(barrier != loop.body.end());
   return {{loop.body.begin(), barrier}, {barrier + 1, loop.body.end()}};
-}
-
-/// A short loop needs no more copies than it has trips.
-int64_t at_most_trips(const Stmt& loop, int64_t count) {
-  return std::clamp<int64_t>(loop.index.extent().upper_bound(), 1, count);
 }
 
 bool is_aligned_vector_copy(const Stmt& store) {
@@ -116,6 +112,19 @@ std::optional<int64_t> wgmma_lag(const Block& consumer) {
   return lag;
 }
 
+/// How many trips before its use a stage is filled.
+int64_t count_ahead(const Stmt& loop) {
+  const int64_t most = loop.stages - 1 - wgmma_lag(halves_of(loop).consumer).value_or(0);
+  return std::clamp<int64_t>(loop.index.extent().upper_bound(), 1, most);
+}
+
+/// A loop that its prologue fills needs only a stage for each trip. Any other needs them all, as
+/// its fills past the last trip write zeros.
+int64_t count_stages(const Stmt& loop) {
+  const int64_t ahead = count_ahead(loop);
+  return loop.index.extent().upper_bound() <= ahead ? ahead : loop.stages;
+}
+
 class Pipeliner {
  public:
   Block run(const Block& block) {
@@ -137,7 +146,7 @@ class Pipeliner {
       if (buffer->scope != Scope::kShared) continue;
       const int64_t unit = kStageAlignmentBytes / byte_size(buffer->type);
       const Index stride = ceildiv(buffer->size, unit) * unit;
-      const Index size = stride * at_most_trips(loop, loop.stages);
+      const Index size = stride * count_stages(loop);
       rings_.emplace(buffer,
                      Ring{make_buffer(buffer->name, buffer->type, Scope::kShared, size), stride});
     }
@@ -188,7 +197,7 @@ class Pipeliner {
     Block consumer;
     std::optional<int64_t> wgmma_lag;
     int64_t stages;
-    int64_t ahead;  // how many trips before its use a stage is filled
+    int64_t ahead;
     // Counters that wrap around spare the loop a division.
     const Buffer* reading;
     const Buffer* filling;
@@ -210,7 +219,10 @@ class Pipeliner {
   Index advance(const Pipeline& pipeline, const Buffer* counter, const std::string& name) {
     const Index stage = kernel_.let(name, load(counter), pipeline.stages);
     const Expr is_last = equal(stage, Index(pipeline.stages - 1));
-    kernel_.store(counter, 0, select(is_last, Index(0), stage + 1));
+    const bool wraps_by_mask = std::has_single_bit(static_cast<uint64_t>(pipeline.stages));
+    kernel_.store(counter, 0,
+                  wraps_by_mask ? Expr(mod(stage + 1, pipeline.stages))
+                                : select(is_last, Index(0), stage + 1));
     return stage;
   }
 
@@ -278,8 +290,8 @@ class Pipeliner {
                       .producer = with_async_copies(halves.producer),
                       .consumer = rebuild(halves.consumer),
                       .wgmma_lag = wgmma_lag(halves.consumer),
-                      .stages = at_most_trips(loop, loop.stages)};
-    pipeline.ahead = at_most_trips(loop, loop.stages - 1 - pipeline.wgmma_lag.value_or(0));
+                      .stages = count_stages(loop),
+                      .ahead = count_ahead(loop)};
     write_prologue(pipeline);
     pipeline.reading = allocate_counter("reading", 0);
     pipeline.filling = allocate_counter("filling", pipeline.ahead % pipeline.stages);
