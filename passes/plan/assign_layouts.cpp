@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "passes/graph/copy_results.h"
 #include "passes/plan/group_joining.h"
@@ -80,6 +81,16 @@ Orders orders_wanted_by_readers(const FusedGraph& fused) {
   for (const Group& group : fused.groups) {
     if (!traits_of(group.root()).reads_in_result_order || group.plan.result_order.empty()) continue;
     wanted.emplace(group.root().operands[0], group.plan.result_order);
+  }
+  // The groups of a long concat lie as the whole should, or they would set it a bad example.
+  for (const Group& group : fused.groups | std::views::reverse) {
+    const auto whole = wanted.find(group.members.back().node->result());
+    if (group.implementation != nullptr || whole == wanted.end()) continue;
+    for (const Value input : group.inputs) {
+      if (is_produced_by(input, "concat") && input.rank() == whole->first.rank()) {
+        wanted.emplace(input, whole->second);
+      }
+    }
   }
   return wanted;
 }
