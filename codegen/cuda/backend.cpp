@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "codegen/backend.h"
 #include "codegen/cuda/cuda_writer.h"
@@ -9,6 +10,7 @@
 #include "codegen/emit/host_file.h"
 #include "codegen/emit/kernel_files.h"
 #include "ir/loop/library_call.h"
+#include "passes/graph/shrink_masks.h"
 #include "passes/loop/pipeline.h"
 #include "passes/loop/vectorize.h"
 #include "passes/state/fold_grouped_heads.h"
@@ -63,6 +65,17 @@ std::vector<std::string> embed_images(std::vector<Image> images, Code& declarati
   return rows;
 }
 
+/// Starting NVRTC and each ptxas costs as much as a kernel, so much code goes into larger files.
+/// Their size doubles in steps, which leaves most changes to a model with the same cuts.
+size_t typical_file_bytes(const std::vector<std::string>& kernels) {
+  constexpr size_t kEnoughFiles = 8;
+  constexpr size_t kMostGrowth = 4;
+  size_t bytes = 0;
+  for (const std::string& kernel : kernels) bytes += kernel.size();
+  const size_t growth = std::bit_floor(bytes / (kEnoughFiles * KernelFiles::kTypicalBytes));
+  return KernelFiles::kTypicalBytes * std::clamp<size_t>(growth, 1, kMostGrowth);
+}
+
 bool calls_library(const Kernel& kernel) {
   return library_call_of(kernel.body).has_value();
 }
@@ -99,7 +112,7 @@ class CudaBackend : public Backend {
   Tensorizer tensorizer() const override { return tensorize; }
 
   std::vector<Pass<Graph>> graph_passes() const override {
-    return {{"fold_grouped_heads", fold_grouped_heads}};
+    return {{"shrink_masks", shrink_masks}, {"fold_grouped_heads", fold_grouped_heads}};
   }
 
   /// After a ReLU their zero point is then 0, as is the padding that cp.async gives.
@@ -119,7 +132,7 @@ class CudaBackend : public Backend {
   DeviceCode generate(const Program& program, const std::vector<Kernel>& kernels,
                       Cache& cache) const override {
     DeviceCode device_code;
-    KernelFiles files(".cu", kModuleHead);
+    std::vector<std::string> texts;
     std::vector<LaunchGeometry> launches;
     std::vector<std::string> kernel_rows;
     const bool overlaps_launches = std::ranges::any_of(target_.archs, is_specific);
@@ -127,12 +140,16 @@ class CudaBackend : public Backend {
     for (const Kernel& kernel : kernels) {
       Code code;
       const BufferSet* dependent = overlaps_launches ? &dependents[launches.size()] : nullptr;
-      const LaunchGeometry& launch =
-          launches.emplace_back(write(kernel, dependent, code, device_code.faults));
-      const size_t module = files.add(code.text());
-      kernel_rows.push_back(cat("{", c_string(kernel.name), ", ", module, ", {", join(launch.block),
-                                "}, ", launch.shared_bytes, ", ", launch.needs_sm_90a ? 90 : 0,
-                                "}"));
+      launches.push_back(write(kernel, dependent, code, device_code.faults));
+      texts.push_back(code.text());
+    }
+    KernelFiles files(".cu", kModuleHead, typical_file_bytes(texts));
+    for (size_t k = 0; k < kernels.size(); ++k) {
+      const LaunchGeometry& launch = launches[k];
+      const size_t module = files.add(texts[k]);
+      kernel_rows.push_back(cat("{", c_string(kernels[k].name), ", ", module, ", {",
+                                join(launch.block), "}, ", launch.shared_bytes, ", ",
+                                launch.needs_sm_90a ? 90 : 0, "}"));
     }
     device_code.files = files.files();
     const size_t modules = device_code.files.size();

@@ -5,14 +5,14 @@
 namespace tecc {
 namespace {
 
-constexpr size_t kTypicalFileBytes = 25'000;
-// Reached only by a long run of bad luck. Compilers then still share out the work evenly.
-constexpr size_t kMostFileBytes = 3 * kTypicalFileBytes;
+// In typical files. Reached only by a long run of bad luck. Compilers then still share out the
+// work.
+constexpr size_t kLargestFile = 3;
 
 /// True with a chance in proportion to the kernel's length.
-bool ends_file(const std::string& kernel) {
+bool ends_file(const std::string& kernel, size_t typical_bytes) {
   const uint64_t draw = std::stoull(digest_of({kernel}).substr(0, 8), nullptr, 16);
-  return draw % kTypicalFileBytes < kernel.size();
+  return draw % typical_bytes < kernel.size();
 }
 
 }  // namespace
@@ -21,7 +21,8 @@ size_t KernelFiles::add(const std::string& kernel) {
   if (!last_is_open_) files_.push_back({cat("kernels_", kernel_count_, extension_), head_});
   ++kernel_count_;
   files_.back().text += "\n" + kernel;
-  last_is_open_ = !ends_file(kernel) && files_.back().text.size() < kMostFileBytes;
+  last_is_open_ = !ends_file(kernel, typical_bytes_) &&
+                  files_.back().text.size() < kLargestFile * typical_bytes_;
   return files_.size() - 1;
 }
 

@@ -12,8 +12,10 @@ namespace tecc {
 class KernelFiles {
  public:
   /// A file starts with `head`, and is named after the number of its first kernel.
-  KernelFiles(std::string extension, std::string head)
-      : extension_(std::move(extension)), head_(std::move(head)) {}
+  static constexpr size_t kTypicalBytes = 25'000;
+
+  KernelFiles(std::string extension, std::string head, size_t typical_bytes = kTypicalBytes)
+      : extension_(std::move(extension)), head_(std::move(head)), typical_bytes_(typical_bytes) {}
 
   /// Gives the number of the file that gets the kernel.
   size_t add(const std::string& kernel);
@@ -23,6 +25,7 @@ class KernelFiles {
  private:
   std::string extension_;
   std::string head_;
+  size_t typical_bytes_;
   std::vector<SourceFile> files_;
   size_t kernel_count_ = 0;
   bool last_is_open_ = false;

@@ -1,7 +1,7 @@
 #include "passes/state/fold_grouped_heads.h"
 
 #include "ir/graph/tensor_ops.h"
-#include "ir/ops/state.h"
+#include "ir/ops/ops.h"
 #include "passes/graph/rewrite_graph.h"
 
 namespace tecc {
@@ -11,9 +11,9 @@ enum Operand : uint8_t { kQueries, kKeys, kValues, kBias };
 
 const std::vector<int> kSwapHeadsAndQueries{0, 1, 3, 2, 4};
 
-/// How many neighbouring heads are the same one of a cache.
+/// How many neighbouring heads are the same one.
 int64_t count_repeats(Value x) {
-  if (!is_produced_by(x, "view") || !is_in_place(strip_views(x))) return 1;
+  if (!is_produced_by(x, "view")) return 1;
   const std::vector<Factor>& heads = view_of(*x.producer()).dims[1];
   return heads.empty() || heads.back().stride != 0 ? 1 : heads.back().extent.constant().value_or(1);
 }

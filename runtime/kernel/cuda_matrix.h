@@ -135,8 +135,9 @@ TECC_INLINE void store_pair(int32_t* target, const int32_t* two) {
   *(int2*)target = make_int2(two[0], two[1]);
 }
 
-/* From an address that is a multiple of 8 bytes. */
+/* From an address in global memory that is a multiple of 8 bytes. */
 TECC_INLINE void load_pair(float* two, const float* source) {
+  __builtin_assume(__isGlobal(source));
   const float2 pair = *(const float2*)source;
   two[0] = pair.x;
   two[1] = pair.y;

@@ -5,6 +5,7 @@
 #include "passes/graph/pair_convolutions.h"
 #include "passes/graph/recognize_attention.h"
 #include "passes/graph/rewrite_graph.h"
+#include "passes/graph/shrink_masks.h"
 #include "passes/graph/simplify_matmuls.h"
 #include "passes/host/read_inputs_on_host.h"
 #include "tecc/tensor_ops.h"
@@ -35,6 +36,25 @@ TEST(RemoveDeadNodes, FoldsAHeadSplitAndItsMerge) {
     return %merged
   })",
                  "graph(%x: f32[b, s, 12]) { return %x }");
+}
+
+std::string masked_attention(const std::string& first_query) {
+  return R"(graph(%x: f32[n, 8], %padding: f32[1, n]) {
+    %places = compute() axes=[i<n>, 0] body={i64[i]} dtype="i64"
+    %mask = map(%places, %padding) body={select(less(in0:i64, i64()" +
+         first_query + R"()), f32(-inf), in1:f32)} dtype="f32"
+    %y = attention(%x, %x, %x, %mask) scale={f64(1)} zero_nan_rows=0
+    return %y
+  })";
+}
+
+TEST(ShrinkMasks, KeepsOneRowOnlyIfAllAreTheSame) {
+  expect_rewrite(shrink_masks, masked_attention("0"), R"(graph(%x: f32[n, 8], %padding: f32[1, n]) {
+    %row = compute(%padding) axes=[0, key<n>] body={in0:f32[0, key]} dtype="f32"
+    %y = attention(%x, %x, %x, %row) scale={f64(1)} zero_nan_rows=0
+    return %y
+  })");
+  expect_unchanged(shrink_masks, masked_attention("1"));
 }
 
 TEST(ReadInputsOnHost, LeavesNoKernelBetweenAnInputAndASymbol) {

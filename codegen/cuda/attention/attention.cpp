@@ -15,6 +15,13 @@ namespace {
 
 using Tilings = std::vector<AttentionTiling>;
 
+struct Chosen {
+  Expr condition;
+  AttentionTiling tiling;
+};
+
+constexpr int64_t kUsualQueries = 64;
+constexpr int64_t kUsualKeys = 64;
 constexpr int64_t kMostSplits = 16;
 // The accumulators of a wider value would not fit in registers.
 constexpr int64_t kWidestValue = 256;
@@ -38,8 +45,7 @@ Index count_blocks(const Node& node, int64_t queries) {
 /// Blocks of one warp share out the keys, until there are two for each multiprocessor.
 Index count_splits(const Node& node, const AttentionTiling& tiling) {
   if (tiling.queries > kFewQueries) return 1;
-  const Index room =
-      floordiv(2 * gpu_multiprocessors(), max(count_blocks(node, tiling.queries), 1));
+  const Index room = count_sharers(2 * gpu_multiprocessors(), count_blocks(node, tiling.queries));
   const Index key_tiles = ceildiv(node.operands[kKeys].dim(-2), tiling.keys);
   return max(min(room, min(key_tiles, kMostSplits)), 1);
 }
@@ -74,17 +80,17 @@ Tilings list_tilings(const Node& node, const Target& target) {
   const int64_t head_size = node.operands[kQueries].dim(-1).value();
   const int64_t width = round_up(node.result().dim(-1), 16).value();
   const bool is_half = mma.on_tensor_cores() && mma.operands != DType::kF32;
-  const bool has_bias = node.operands.size() > kBias;
+  const bool has_row_biases = node.operands.size() > kBias && node.operands[kBias].dim(-2) != 1;
 
   Tilings tilings;
   if (wgmma != nullptr && is_half) {
     const auto padded = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(width, 64)));
     for (const int64_t queries : {2 * kWgmmaRows, kWgmmaRows}) {
-      if (padded <= 128 && !has_bias)
+      if (padded <= 128 && !has_row_biases)
         tilings.push_back({wgmma, queries, 16, 128, head_size, padded});
       tilings.push_back({wgmma, queries, 16, 64, head_size, padded});
     }
-  } else if (is_half && width <= 64 && !has_bias) {
+  } else if (is_half && width <= 64 && !has_row_biases) {
     tilings.push_back({&mma, 128, 32, 64, head_size, width});
   }
   std::vector instructions{&mma};
@@ -104,16 +110,38 @@ Tilings list_tilings(const Node& node, const Target& target) {
   return tilings;
 }
 
-/// For more than a few queries: the tallest tile that is mostly full, and leaves no processor idle.
-AttentionTiling choose_for_many(const Node& node, const Tilings& tilings, const Target& target) {
-  const int64_t queries = typical_value(node.result().dim(-2));
-  const auto found = std::ranges::find_if(tilings, [&](const AttentionTiling& tiling) {
-    const Index blocks = count_blocks(node, tiling.queries);
-    if (!blocks.constant()) return tiling.queries <= 64;
-    const int64_t wanted = typical_multiprocessors(target) / (tiling.queries > 64 ? 1 : 2);
-    return tiling.queries <= 32 || (blocks.value() >= wanted && 2 * queries > tiling.queries);
+/// Whether a tile of over `kUsualQueries` is nearly as full as one of those, and leaves no
+/// multiprocessor idle.
+Expr suits_tall(const Node& node, const AttentionTiling& tiling, Index multiprocessors) {
+  const Index queries = node.result().dim(-2);
+  return less_equal(multiprocessors, count_blocks(node, tiling.queries)) &&
+         less_equal(4 * round_up(queries, tiling.queries), 5 * round_up(queries, kUsualQueries));
+}
+
+/// For more than a few queries: the tallest tile that is mostly full and keeps the GPU busy.
+std::vector<Chosen> choose_for_many(const Node& node, const Target& target) {
+  Tilings tilings = list_tilings(node, target);
+  // If one wide tile held all keys, no work could start until the last had arrived.
+  std::erase_if(tilings, [&](const AttentionTiling& tiling) {
+    return tiling.keys > kUsualKeys && always_at_most(node.operands[kKeys].dim(-2), tiling.keys);
   });
-  return *found;
+  const int64_t multiprocessors = typical_multiprocessors(target);
+  std::vector<Chosen> chosen;
+  if (const AttentionTiling& tall = tilings[0]; tall.queries > kUsualQueries) {
+    const bool is_static = count_blocks(node, tall.queries).constant().has_value();
+    const Expr suits = suits_tall(node, tall, is_static ? multiprocessors : gpu_multiprocessors());
+    if (suits == boolean(true)) return {{suits, tall}};
+    if (suits != boolean(false)) chosen.push_back({suits, tall});
+  }
+  const int64_t queries = typical_value(node.result().dim(-2));
+  const auto usual = std::ranges::find_if(tilings, [&](const AttentionTiling& tiling) {
+    const auto blocks = count_blocks(node, tiling.queries).constant();
+    if (tiling.queries > kUsualQueries) return false;
+    return !blocks || tiling.queries <= 32 ||
+           (*blocks >= multiprocessors / 2 && 2 * queries > tiling.queries);
+  });
+  chosen.push_back({boolean(true), *usual});
+  return chosen;
 }
 
 AttentionTiling choose_for_few(const Tilings& tilings) {
@@ -142,21 +170,21 @@ std::vector<KernelPlan> plan_attention(const Node& node, const Target& target) {
   for (const AttentionOperand operand : {kQueries, kKeys, kValues}) {
     plan.inputs[operand].is_rounded = tilings[0].instruction->operands != DType::kF32;
   }
-  std::vector<std::pair<Expr, AttentionTiling>> chosen;
+  std::vector<Chosen> chosen;
   const Expr has_few = less_equal(result.dim(-2), Index(kFewQueries));
-  if (has_few != boolean(false)) chosen.emplace_back(has_few, choose_for_few(tilings));
+  if (has_few != boolean(false)) chosen.push_back({has_few, choose_for_few(tilings)});
   if (has_few != boolean(true)) {
     for (const GpuGroup& group : group_gpus(target)) {
-      const AttentionTiling own =
-          choose_for_many(node, list_tilings(node, group.target), group.target);
-      if (group.is_worth_own_kernel(own.instruction->feature))
-        chosen.emplace_back(group.condition, own);
+      for (const auto& [condition, own] : choose_for_many(node, group.target)) {
+        if (group.is_worth_own_kernel(own.instruction->feature))
+          chosen.push_back({group.condition && condition, own});
+      }
     }
   }
   std::vector<Variant> variants;
   for (const auto& [condition, tiling] : chosen)
     variants.push_back({condition, build_of(node, tiling)});
-  plan.config = chosen.size() == 1 ? describe(chosen[0].second) : kChosenInEachRun;
+  plan.config = chosen.size() == 1 ? describe(chosen[0].tiling) : kChosenInEachRun;
   plan.build = dispatch(variants);
 
   std::vector plans{plan};

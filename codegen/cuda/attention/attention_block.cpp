@@ -17,6 +17,8 @@ constexpr int kStages = 2;
 constexpr double kHidingMargin = 1e30;
 // With no more tiles of keys, looking for hidden ones would take longer than it could save.
 constexpr int64_t kFewTiles = 2;
+// No GPU's memory holds so many. The loop can then count in 32 bits.
+constexpr int64_t kMostTiles = INT32_MAX - kStages - 1;
 
 Expr number(double value) {
   return literal(DType::kF32, value);
@@ -26,6 +28,11 @@ bool is_aligned_pair(Expr element, Index side) {
   return element->kind == ExprKind::kLoad && element.type() == DType::kF32 &&
          !mentions(element->indices[0] - side, side) && is_multiple(element->indices[0] - side, 2);
 }
+
+struct KeyTiles {
+  Index first;
+  Index count;
+};
 
 class AttentionBlock {
  public:
@@ -48,15 +55,14 @@ class AttentionBlock {
         Tile::allocate(kernel_, "queries", type, tiling_.queries, tiling_.head_size);
     const Tile keys = Tile::allocate(kernel_, "keys", type, tiling_.keys, tiling_.head_size);
     const Tile values = Tile::allocate(kernel_, "values", type, tiling_.keys, tiling_.width);
-    const auto first_key = [&](Index step) {
-      return (place_.split.first_of(key_tiles()) + step) * tiling_.keys;
-    };
+    fill(queries, kQueries, place_.first_query);
+    const KeyTiles seen = find_seen_tiles();
+    const auto first_key = [&](Index step) { return (seen.first + step) * tiling_.keys; };
     const auto fill_stage = [&](Index step) {
       fill(keys, kKeys, first_key(step));
       fill(values, kValues, first_key(step));
     };
-    fill(queries, kQueries, place_.first_query);
-    kernel_.pipelined_loop("key_tile", count_steps(), kStages, fill_stage,
+    kernel_.pipelined_loop("key_tile", seen.count, kStages, fill_stage,
                            [&](Index step) { attend(queries, keys, values, first_key(step)); });
 
     const Index rows = query_count() - place_.first_query;
@@ -109,11 +115,20 @@ class AttentionBlock {
     return min(place_.first_query + mixed_.row(i), query_count() - 1);
   }
 
+  /// A mask of padding is the same for all queries, so a lane reads only one row of it.
+  int64_t bias_rows() const { return node_.operands[kBias].dim(-2) == 1 ? 1 : mixed_.own_rows(); }
+
   /// Keys past the last are masked. Their tile holds zeros, so their scores are finite.
   Accumulators read_biases(Index first_key) {
     const Accumulators biases = mixed_.allocate(kernel_, "biases", tiling_.keys);
     const Index count = count_within(kernel_, {first_key, tiling_.keys, key_count()});
-    unrolled(kernel_, "i", biases.own_rows(), [&](Index i) {
+    // Counted from the lane's first column, so that each comparison is with a constant.
+    const Index start = biases.column(0);
+    const auto exists = [&](Index column) {
+      if (always_at_most(column + 1, count)) return boolean(true);
+      return less(cast(DType::kI32, column - start), cast(DType::kI32, count - start));
+    };
+    unrolled(kernel_, "i", bias_rows(), [&](Index i) {
       unrolled(kernel_, "pair", biases.own_columns() / 2, [&](Index pair) {
         const Index column = biases.column(2 * pair);
         const Index own = biases.index(i, 2 * pair);
@@ -124,10 +139,10 @@ class AttentionBlock {
                        [&] { kernel_.store(biases.buffer, own + side, value); });
         };
         if (!is_aligned_pair(element, side) || !is_multiple(key_count(), 2)) {
-          return read_one(if_then_else(less(column + side, count), element, number(-INFINITY)));
+          return read_one(if_then_else(exists(column + side), element, number(-INFINITY)));
         }
         read_one(number(-INFINITY));
-        kernel_.when(less(column, count), [&] {
+        kernel_.when(exists(column), [&] {
           kernel_.call(intrinsics::load_pair,
                        {address_of(biases.buffer, own),
                         address_of(element->buffer, element->indices[0] - side)});
@@ -142,7 +157,7 @@ class AttentionBlock {
   Expr sees_any_key(const Accumulators& biases, const std::function<Expr(Index i)>& seen) {
     const Buffer* sees = kernel_.allocate("sees", DType::kBool, Scope::kRegister);
     kernel_.store(sees, 0, boolean(false));
-    unrolled(kernel_, "i", biases.own_rows(), [&](Index i) {
+    unrolled(kernel_, "i", bias_rows(), [&](Index i) {
       const Buffer* highest = kernel_.allocate("highest", DType::kF32, Scope::kRegister);
       kernel_.store(highest, 0, number(-INFINITY));
       unrolled(kernel_, "j", biases.own_columns(), [&](Index j) {
@@ -157,37 +172,55 @@ class AttentionBlock {
     return intrinsics::in_any_lane({load(sees)});
   }
 
-  /// Raises `end` to the number of tiles up to the last that the warp sees. Masks leave a query its
-  /// first key or its own, so the others are judged by those two.
-  void find_last_tile(const Buffer* end) {
-    const Buffer* seen = kernel_.allocate("seen", DType::kF32, Scope::kRegister, mixed_.own_rows());
-    unrolled(kernel_, "i", mixed_.own_rows(), [&](Index i) {
+  /// How many tiles are left without those at one end that are hidden from the whole block.
+  Expr count_kept(Expr is_front, const Buffer* seen) {
+    const Buffer* kept = kernel_.allocate("kept", DType::kI32, Scope::kRegister);
+    kernel_.store(kept, 0, Index(0));
+    kernel_.loop("hidden", key_tiles(), [&](Index hidden) {
+      kernel_.when(equal(load(kept), integer_literal(DType::kI32, 0)), [&] {
+        const Index tile =
+            kernel_.let("tile", select(is_front, hidden, key_tiles() - 1 - hidden), key_tiles());
+        const Accumulators biases = read_biases(tile * tiling_.keys);
+        kernel_.when(sees_any_key(biases, [&](Index i) { return load(seen, i); }),
+                     [&] { kernel_.store(kept, 0, key_tiles() - hidden); });
+      });
+    });
+    kernel_.all_reduce(kept, 0, Fn::kMax, LoopKind::kThreadX);
+    return load(kept);
+  }
+
+  /// Masks leave a query its first key or its own, so the others are judged by those two.
+  const Buffer* read_seen_biases() {
+    const Buffer* seen = kernel_.allocate("seen", DType::kF32, Scope::kRegister, bias_rows());
+    unrolled(kernel_, "i", bias_rows(), [&](Index i) {
       const Index own_key = max(query_of(i) + key_count() - query_count(), 0);
       kernel_.store(seen, i, max(bias(query_of(i), 0), bias(query_of(i), own_key)));
     });
-    kernel_.loop("from_end", key_tiles(), [&](Index from_end) {
-      kernel_.when(equal(load(end), integer_literal(DType::kI32, 0)), [&] {
-        const Index tile = key_tiles() - 1 - from_end;
-        const Accumulators biases = read_biases(tile * tiling_.keys);
-        kernel_.when(sees_any_key(biases, [&](Index i) { return load(seen, i); }),
-                     [&] { kernel_.store(end, 0, tile + 1); });
-      });
-    });
+    return seen;
   }
 
-  /// The tiles at the end that the mask hides from the whole block are not even fetched.
-  Index count_steps() {
+  /// The tiles at either end that the mask hides from the whole block are not even fetched.
+  KeyTiles find_seen_tiles() {
     const Expr is_long = less(Index(kFewTiles), key_tiles());
     if (!has_bias() || place_.split.count != 1 || is_long == boolean(false)) {
-      return place_.split.share_of(key_tiles());
+      return {place_.split.first_of(key_tiles()), place_.split.share_of(key_tiles())};
     }
+    const Buffer* first = kernel_.allocate("first", DType::kI32, Scope::kRegister);
     const Buffer* end = kernel_.allocate("end", DType::kI32, Scope::kRegister);
-    kernel_.store(end, 0, select(is_long, Index(0), key_tiles()));
+    kernel_.store(first, 0, Index(0));
+    kernel_.store(end, 0, key_tiles());
     kernel_.when(is_long, [&] {
-      find_last_tile(end);
-      kernel_.all_reduce(end, 0, Fn::kMax, LoopKind::kThreadX);
+      const Buffer* seen = read_seen_biases();
+      kernel_.loop("side", 2, [&](Index side) {
+        const Expr is_front = equal(side, Index(0));
+        const Index kept = kernel_.let("kept_tiles", count_kept(is_front, seen), key_tiles() + 1);
+        kernel_.when(is_front, [&] { kernel_.store(first, 0, key_tiles() - kept); });
+        kernel_.store(end, 0, kept);
+      });
     });
-    return kernel_.let("steps", load(end), key_tiles() + 1);
+    const Expr count = max(load(end) - load(first), integer_literal(DType::kI32, 0));
+    const Index bound = min(key_tiles(), kMostTiles) + 1;
+    return {kernel_.let("first_tile", load(first), bound), kernel_.let("steps", count, bound)};
   }
 
   Accumulators score(const Tile& queries, const Tile& keys) {
@@ -234,19 +267,25 @@ class AttentionBlock {
     mix(scores, values);
   }
 
-  /// A warp skips a tile that is hidden from it, unless it must issue wgmma with three others.
+  void mix_biased(const Accumulators& scores, const Accumulators& biases, const Tile& values) {
+    update(scores, [&](Expr dot, Index i, Index j) {
+      const Expr own = load(biases.buffer, biases.index(mod(i, bias_rows()), j));
+      return tecc::intrinsics::fma({dot, scale(), own});
+    });
+    mix(scores, values);
+  }
+
   void attend(const Tile& queries, const Tile& keys, const Tile& values, Index first_key) {
     if (!has_bias()) return attend_unmasked(queries, keys, values, first_key);
-    const Accumulators biases = read_biases(first_key);
-    const auto peak = [&](Index i) { return softmax_.peak(i); };
-    const bool may_skip = !warpgroup_ && !always_at_most(key_tiles(), kFewTiles);
-    kernel_.when(may_skip ? sees_any_key(biases, peak) : boolean(true), [&] {
+    if (place_.split.count == 1 || always_at_most(key_tiles(), kFewTiles)) {
+      // The scores' fragments and the biases then take turns in the registers.
       const Accumulators scores = score(queries, keys);
-      update(scores, [&](Expr dot, Index i, Index j) {
-        return tecc::intrinsics::fma({dot, scale(), load(biases.buffer, biases.index(i, j))});
-      });
-      mix(scores, values);
-    });
+      return mix_biased(scores, read_biases(first_key), values);
+    }
+    // Blocks that share the keys have not left out the hidden tiles beforehand.
+    const Accumulators biases = read_biases(first_key);
+    kernel_.when(sees_any_key(biases, [&](Index i) { return softmax_.peak(i); }),
+                 [&] { mix_biased(score(queries, keys), biases, values); });
   }
 
   void finish() {

@@ -5,6 +5,11 @@
 
 namespace tecc::cuda {
 
+Index count_sharers(Index blocks, Index tiles) {
+  // Each thread works this out, and with the bound it divides in 32 bits instead of 64.
+  return floordiv(blocks, max(min(tiles, blocks.upper_bound() + 1), 1));
+}
+
 Index Split::share_of(Index steps) const {
   const Index share = ceildiv(steps, count);
   return share * count == steps ? share : max(min(share, steps - first_of(steps)), 0);

@@ -7,6 +7,9 @@
 
 namespace tecc::cuda {
 
+/// How many of `blocks` there are for each of the `tiles`. It is 0 if they are too few.
+Index count_sharers(Index blocks, Index tiles);
+
 /// A block's place among those of its tile.
 struct Split {
   Index tile;

@@ -73,7 +73,8 @@ def test_tiles_that_a_causal_mask_hides_are_not_multiplied(compile_model, hidden
         assert masked[counter] <= most * whole[counter]  # 1 + 2 + 3 + 4 tiles of 64 keys
 
 
-def test_tiles_of_padding_are_not_even_fetched(compile_model):
+@pytest.mark.parametrize("first_seen", [0, 400, 924])
+def test_tiles_of_padding_are_not_even_fetched(compile_model, first_seen):
     text = """padded (float[4, 64, 64] q, float[4, N, 64] k, float[4, N, 64] v, float[N] mask)
                 => (float[4, 64, 64] y) {
         kt = Transpose<perm = [0, 2, 1]>(k)
@@ -84,11 +85,48 @@ def test_tiles_of_padding_are_not_even_fetched(compile_model):
     }"""
     model = compile_model(text, *ONE_ARCH, precision="fp16")
     operands = [normal(4, rows, 64, seed=seed) / 4 for seed, rows in enumerate([64, 1024, 1024])]
-    padding = np.where(np.arange(1024) < 100, 0, -np.inf).astype(np.float32)
+    padding = np.full(1024, -np.inf, np.float32)
+    padding[first_seen : first_seen + 100] = 0
     model.check([*operands, np.zeros_like(padding)], [*operands, padding])
     whole, masked = multiplying(model)
     assert masked["tensor_multiply_adds"] * 8 == whole["tensor_multiply_adds"]
     assert masked["global_bytes_read"] < 0.6 * whole["global_bytes_read"]
+
+
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo(np.float32).min])
+def test_tiles_outside_a_sliding_window_are_not_multiplied(compile_model, hidden):
+    model = compile_model(attention(32, 32), *ONE_ARCH, precision="fp16")
+    *operands, mask = inputs(1, 320, 320, 32, 32)
+    window = np.triu(np.full_like(mask, hidden), 1) + np.tril(np.full_like(mask, hidden), -40)
+    model.check([*operands, np.zeros_like(mask)], [*operands, window])
+    whole, masked = multiplying(model)
+    assert masked["tensor_multiply_adds"] * 25 == whole["tensor_multiply_adds"] * 9
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "sm_90a"])
+def test_a_spread_mask_of_padding_is_read_once_for_many_queries(compile_model, arch):
+    text = """spread (float[B, 44, S, 16] q, float[B, 44, 16, S] k, float[B, 44, S, 16] v,
+                      float[B, 1, 1, S] padding) => (float[B, 44, S, 16] y) {
+        sizes = Shape<start = 2, end = 3>(q)
+        shape = Concat<axis = 0>(sizes, sizes)
+        mask = Expand(padding, shape)
+        bias = Mul(mask, lowest)
+        dots = MatMul(q, k)
+        scores = Add(dots, bias)
+        p = Softmax(scores)
+        y = MatMul(p, v)
+    }"""
+    graph = with_weights(text, lowest=np.array(np.finfo(np.float32).min))
+    model = compile_model(graph, "--arch", arch, precision="fp16")
+
+    def call(length, *kept):
+        q, k, v = (normal(len(kept), 44, length, 16, seed=seed) / 2 for seed in range(3))
+        padding = np.arange(length) >= np.reshape(kept, (-1, 1, 1, 1))
+        return [q, k.swapaxes(2, 3).copy(), v, padding.astype(np.float32)]
+
+    model.check(call(101, 101, 0, 30), call(37, 20))
+    assert [launch["blocks"] for launch in multiplying(model)] == [132, 44]
+    assert all(kernel["local_bytes"] == 0 for kernel in model.report["kernels"])
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
