@@ -1,6 +1,7 @@
 #include "codegen/cuda/toolkit.h"
 
 #include <dlfcn.h>
+#include <malloc.h>
 #include <nvrtc.h>
 
 #include <algorithm>
@@ -179,6 +180,8 @@ void compile_to_ptx(const Nvrtc& nvrtc, const std::vector<SourceFile>& modules,
     images[k].file.text = nvrtc.compile(modules[images[k].module], images[k].arch, cache);
     progress.advance();
   });
+  // Or else what NVRTC has freed would add to the peak while the weights are packed.
+  malloc_trim(0);
 }
 
 struct Assembly {
