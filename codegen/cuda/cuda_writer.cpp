@@ -15,11 +15,34 @@ namespace {
 // With this much, shared memory limits the blocks on a multiprocessor. ptxas is then told not to
 // spill registers to make room for more of them.
 constexpr int64_t kLargeSharedBytes = 32 << 10;
+// In the machine code of cp.async, the offset from the global address has 12 bits with its sign.
+constexpr int64_t kCopyReachBytes = 2048;
 
 Index terms_that(Index sum, const std::function<bool(Index)>& is_wanted) {
   std::vector<Term> terms = sum.polynomial().terms;
   std::erase_if(terms, [&](const Term& term) { return !is_wanted(sum_of({term})); });
   return sum_of(terms);
+}
+
+/// Shifts the offsets of a thread's copies so that most are in the range of a copy's immediate.
+Index within_reach(Index offsets, DType type) {
+  const int64_t reach = kCopyReachBytes / byte_size(type);
+  const Index from_zero = offsets - offsets.lower_bound();
+  return from_zero.upper_bound() < reach ? from_zero : from_zero - reach;
+}
+
+/// A main loop or its prologue.
+bool is_part_of_pipeline(const Stmt& loop) {
+  return std::ranges::any_of(loop.body, [](const Stmt& statement) {
+    return statement.kind == StmtKind::kEvaluate &&
+           is_call(statement.value, tecc::intrinsics::cp_async_commit);
+  });
+}
+
+bool only_computes(const Stmt& loop) {
+  return std::ranges::all_of(written_buffers(loop.body), [](const Buffer* buffer) {
+    return buffer->scope == Scope::kRegister;
+  });
 }
 
 class CudaWriter : public KernelWriter {
@@ -104,14 +127,25 @@ class CudaWriter : public KernelWriter {
       unrolled_.push_back(statement.index);
     }
     if (statement.kind == StmtKind::kLoop && statement.loop == LoopKind::kSerial) {
-      const Indices outer = std::exchange(changing_, {statement.index});
-      KernelWriter::write_statement(statement);
-      changing_ = outer;
-      return;
+      return write_serial_loop(statement);
     }
     if (statement.kind == StmtKind::kLet && !changing_.empty())
       changing_.push_back(statement.index);
     KernelWriter::write_statement(statement);
+  }
+
+  /// Left to itself, ptxas unrolls short main loops and all that they hold, which saves next to
+  /// nothing and doubles its time. Two trips of multiply-adds let one's loads hide behind the
+  /// other.
+  void write_serial_loop(const Stmt& loop) {
+    const bool is_pipeline = is_part_of_pipeline(loop);
+    if (is_pipeline) code().line("#pragma unroll 1");
+    if (is_in_pipeline_ && only_computes(loop)) code().line("#pragma unroll 2");
+    const bool was_in_pipeline = std::exchange(is_in_pipeline_, is_in_pipeline_ || is_pipeline);
+    const Indices outer = std::exchange(changing_, {loop.index});
+    KernelWriter::write_statement(loop);
+    changing_ = outer;
+    is_in_pipeline_ = was_in_pipeline;
   }
 
   /// Unrolled whatever its count, as a vector that a variable indexes would lie in local memory.
@@ -132,8 +166,9 @@ class CudaWriter : public KernelWriter {
     if (buffer->scope == Scope::kRegister || change == 0) {
       return KernelWriter::address_operand(buffer, address);
     }
-    const Index immediate =
+    Index immediate =
         terms_that(address, [&](Index term) { return is_constant_when_unrolled(term); });
+    if (buffer->scope == Scope::kGlobal) immediate = within_reach(immediate, buffer->type);
     const std::string start = KernelWriter::address_operand(buffer, address - change - immediate);
     return cat(buffer->scope == Scope::kShared ? "advance_shared(" : "advance_global(", start, ", ",
                index(change), ")", immediate == 0 ? "" : cat(" + (", index(immediate), ")"));
@@ -156,6 +191,7 @@ class CudaWriter : public KernelWriter {
   }
 
   SharedLayout shared_;
+  bool is_in_pipeline_ = false;
   Indices unrolled_;  // the variables of unrolled loops
   Indices changing_;  // the innermost serial loop's variable, and those defined inside it
 };

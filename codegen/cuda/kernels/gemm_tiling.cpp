@@ -78,9 +78,6 @@ void schedule_gemm(Schedule& schedule, const GemmTiling& tiling) {
 double estimate_cycles(const GemmTiling& tiling, const GemmSizes& sizes, int64_t multiprocessors) {
   const auto number = [](Index size) { return static_cast<double>(size.value()); };
   const double accumulators = number(tiling.block_m * tiling.block_n);
-  const double multiplying = accumulators / accumulators_per_cycle(*tiling.instruction);
-  const double loading = number((tiling.block_m + tiling.block_n) * kLineBytes) / kBytesPerCycle;
-  const double step = std::max(multiplying, loading) + std::min(multiplying, loading) / 4;
   const double moving_results = accumulators * sizeof(float) / kBytesPerCycle;
 
   const double splits = number(tiling.splits(sizes, multiprocessors));
@@ -90,7 +87,7 @@ double estimate_cycles(const GemmTiling& tiling, const GemmSizes& sizes, int64_t
   // Plain multiply-adds are exact on more numbers, so 3xTF32 must save more than a launch's
   // latency.
   const double starting = (tiling.instruction->is_3xtf32() ? 4 : 1) * kLatencyCycles;
-  return starting + waves * (steps * step + moving_results) + joining;
+  return starting + waves * (steps * tiling.cycles_per_step() + moving_results) + joining;
 }
 
 }  // namespace
@@ -106,6 +103,13 @@ Index GemmTiling::tiles(const GemmSizes& sizes) const {
 
 Index GemmTiling::steps(const GemmSizes& sizes) const {
   return ceildiv(sizes.k, line_of(instruction->operands));
+}
+
+double GemmTiling::cycles_per_step() const {
+  const double multiplying =
+      static_cast<double>(block_m * block_n) / accumulators_per_cycle(*instruction);
+  const double loading = static_cast<double>((block_m + block_n) * kLineBytes) / kBytesPerCycle;
+  return std::max(multiplying, loading) + std::min(multiplying, loading) / 4;
 }
 
 Index GemmTiling::splits(const GemmSizes& sizes, Index multiprocessors) const {
@@ -153,6 +157,17 @@ void rank_tilings(std::vector<GemmTiling>& tilings, const std::vector<GemmSizes>
     ranked.emplace(score, tiling);
   }
   std::ranges::copy(std::views::values(ranked), tilings.begin());
+}
+
+GemmTiling leaving_room(GemmTiling tiling, const GemmSizes& sizes, const Target& target) {
+  if (!fits_one_warpgroup(*tiling.instruction, tiling.block_m, tiling.block_n) ||
+      tiling.tiles(sizes).value() <= typical_multiprocessors(target)) {
+    return tiling;
+  }
+  const int64_t stage_bytes = (tiling.block_m + tiling.block_n) * kLineBytes;
+  const int64_t all_bytes = shared_bytes_limit(cuda_target({"sm_90a"}, {}));
+  tiling.stages = std::min(tiling.stages, all_bytes / 2 / stage_bytes);
+  return tiling;
 }
 
 BlockedGemm block_gemm(const GemmForm& form, const GemmTiling& tiling) {

@@ -20,6 +20,8 @@ struct GemmTiling {
   Index tiles(const GemmSizes& sizes) const;
   /// The main loop takes a line of K at a time.
   Index steps(const GemmSizes& sizes) const;
+  /// An estimate, which serves only to compare tilings.
+  double cycles_per_step() const;
   Index splits(const GemmSizes& sizes, Index multiprocessors) const;
   bool operator==(const GemmTiling&) const = default;
 };
@@ -33,6 +35,10 @@ std::vector<GemmSizes> sample_sizes(const GemmSizes& sizes);
 /// Sorts by rising estimate of the time, in which each of the `samples` counts alike.
 void rank_tilings(std::vector<GemmTiling>& tilings, const std::vector<GemmSizes>& samples,
                   const Target& target);
+
+/// With many tiles of one warpgroup at the constant `sizes`, two blocks are to share a
+/// multiprocessor, so that one multiplies while the other starts or writes its results.
+GemmTiling leaving_room(GemmTiling tiling, const GemmSizes& sizes, const Target& target);
 
 /// As a schedule.
 KernelPlan plan_tiling(const GemmForm& form, const GemmTiling& tiling, const Target& target);

@@ -18,6 +18,8 @@ using Tilings = std::vector<GemmTiling>;
 
 // How many of the best tile shapes `--tune` also tries with two stages, and with no split-K.
 constexpr size_t kVariedShapes = 3;
+// For 3xTF32 to get kernels beside the plain ones, which triples the time to compile a node.
+constexpr double kLeast3xTf32Gain = 1.3;
 
 KernelPlan plan_one(const GemmForm& form, const GemmTiling& tiling, const Target& target) {
   return (multiplies_codes(*form.node) ? plan_tiling_of_codes : plan_tiling)(form, tiling, target);
@@ -58,7 +60,7 @@ Pair choose_pair(const GemmForm& form, const Target& target) {
   Tilings tilings = tilings_for(form, target);
   std::vector<GemmSizes> samples = sample_sizes(form.sizes);
   rank_tilings(tilings, {samples.back()}, target);
-  const GemmTiling large = tilings[0];
+  const GemmTiling large = leaving_room(tilings[0], samples.back(), target);
   const size_t suited = std::erase_if(samples, [&](const GemmSizes& sample) {
     return suits(large, form, sample, typical_multiprocessors(target)) == boolean(true);
   });
@@ -128,6 +130,14 @@ KernelBuild by_size(const GemmForm& form, Pair pair, const Target& target) {
                    {boolean(true), build_of(form, pair.small, target)}});
 }
 
+/// A narrow tile waits for its loads, whichever instruction it has.
+bool gains_little_from_3xtf32(const GemmTiling& tiling, const Target& target) {
+  if (!tiling.instruction->is_3xtf32()) return false;
+  GemmTiling plain = tiling;
+  plain.instruction = counterpart(*tiling.instruction, kFma, target);
+  return plain.cycles_per_step() < kLeast3xTf32Gain * tiling.cycles_per_step();
+}
+
 /// GPUs with a faster instruction get kernels of their own, if that changes the choice.
 KernelPlan plan_estimated(const GemmForm& form, const Target& target) {
   std::vector<Variant> variants;
@@ -135,6 +145,7 @@ KernelPlan plan_estimated(const GemmForm& form, const Target& target) {
   for (const GpuGroup& group : group_gpus(target)) {
     pair = choose_pair(form, group.target);
     if (!group.is_worth_own_kernel(pair.large.instruction->feature)) continue;
+    if (!group.feature.empty() && gains_little_from_3xtf32(pair.large, group.target)) continue;
     variants.push_back({group.condition, by_size(form, pair, group.target)});
   }
   KernelPlan plan = plan_one(form, pair.small, target);

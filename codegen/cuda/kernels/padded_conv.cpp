@@ -1,5 +1,6 @@
 #include "codegen/cuda/kernels/padded_conv.h"
 
+#include <bit>
 #include <numeric>
 
 #include "codegen/cuda/tiles/tile.h"
@@ -11,11 +12,28 @@ PaddedConv::PaddedConv(const Node& node, DType type)
       form_(node),
       type_(type),
       has_window_(product(form_.window()) != 1 && form_.channels().constant()),
-      channels_(has_window_ ? round_up(form_.channels(), chunk_of(type)) : form_.channels()) {}
+      channels_(has_window_ ? round_up(form_.channels(), chunk_of(type)) : form_.channels()),
+      window_(padded_window()) {}
+
+/// With few channels a step of K spans several taps. If the window's width is a power of two, a
+/// thread stays in one of its columns and need not divide. It is widened where that adds no step.
+Shape PaddedConv::padded_window() const {
+  const Shape& given = form_.window();
+  if (!has_window_ || !is_float(type_) || !product(given).constant()) return given;
+  Shape wider = given;
+  wider.back() = static_cast<int64_t>(std::bit_ceil<uint64_t>(given.back().value()));
+  const int64_t line = line_of(type_);
+  const auto steps = [&](const Shape& window) {
+    return ceildiv(product(window) * channels_, line);
+  };
+  const bool pays = is_multiple(line, wider.back() * channels_) && steps(given) != 1 &&
+                    steps(wider) == steps(given);
+  return pays ? wider : given;
+}
 
 GemmSizes PaddedConv::sizes() const {
   GemmSizes sizes = form_.sizes();
-  sizes.k = product(form_.window()) * channels_;
+  sizes.k = product(window_) * channels_;
   return sizes;
 }
 
@@ -24,11 +42,15 @@ Index PaddedConv::channel_of(Index k) const {
 }
 
 Indices PaddedConv::tap_of(Index k) const {
-  return delinearize(floordiv(k, channels_), form_.window());
+  return delinearize(floordiv(k, channels_), window_);
 }
 
 Expr PaddedConv::is_channel(Index channel) const {
   return channels_ == form_.channels() ? boolean(true) : less(channel, form_.channels());
+}
+
+Expr PaddedConv::is_tap(const Indices& tap) const {
+  return window_ == form_.window() ? boolean(true) : less(tap.back(), form_.window().back());
 }
 
 Indices PaddedConv::weight_indices(Index group, Index k, Index column) const {
@@ -38,8 +60,8 @@ Indices PaddedConv::weight_indices(Index group, Index k, Index column) const {
 /// Whether a row's tap lies in the input. A mask with a bit for each position along each axis of
 /// the window is worked out before the main loop, which then needs one instruction for a copy.
 Expr PaddedConv::is_inside(Index row, const Indices& tap) const {
-  const Shape& window = form_.window();
-  const Expr plainly = form_.is_inside(form_.input_indices(0, row, tap, 0));
+  const Shape& window = window_;
+  const Expr plainly = form_.is_inside(form_.input_indices(0, row, tap, 0)) && is_tap(tap);
   const Index positions = std::accumulate(window.begin(), window.end(), Index(0));
   if (plainly == boolean(true) || !product(window).constant() || positions.value() > 32) {
     return plainly;
@@ -52,8 +74,8 @@ Expr PaddedConv::is_inside(Index row, const Indices& tap) const {
     wanted = bitwise_or(wanted, shift_left(word(bit), cast(DType::kU32, tap[axis])));
     for (int64_t position = 0; position < window[axis].value(); ++position, bit *= 2) {
       const Index at = form_.input_indices(0, row, Indices(tap.size(), position), 0)[axis + 2];
-      const Expr fits =
-          less_equal(Index(0), at) && less(at, node_->operands[0].dim(static_cast<int>(axis) + 2));
+      const Expr fits = less(Index(position), form_.window()[axis]) && less_equal(Index(0), at) &&
+                        less(at, node_->operands[0].dim(static_cast<int>(axis) + 2));
       outside = bitwise_or(outside, select(fits, word(0), word(bit)));
     }
   }

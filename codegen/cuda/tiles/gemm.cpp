@@ -38,6 +38,8 @@ struct Blocking {
   }
   int64_t threads() const { return kWarpSize * (block_m / warp_tile.m) * (block_n / warp_tile.n); }
   bool is_wgmma() const { return instruction->family == Instruction::Family::kWgmma; }
+  /// Whether wgmma takes b as its 64 rows, and a as its columns.
+  bool is_transposed() const { return is_wgmma() && warp_tile.n != block_n; }
 };
 
 /// To the nearest, with ties away from zero, as the GPU does it.
@@ -78,11 +80,18 @@ class BlockBuilder {
     } else {
       multiply_in_warps();
     }
-    kernel_.when(add_up_splits(),
-                 [&] { write_results(kernel_, threads_, c_, rows_, columns_, block_.store); });
+    kernel_.when(add_up_splits(), [&] { write(); });
   }
 
  private:
+  void write() {
+    if (!blocking_.is_transposed()) {
+      return write_results(kernel_, threads_, c_, rows_, columns_, block_.store);
+    }
+    write_results(kernel_, threads_, c_, columns_, rows_,
+                  [&](Index column, Index row, Expr value) { block_.store(row, column, value); });
+  }
+
   int64_t k_count() const { return std::min(blocking_.warp_tile.k, sizes_.k.upper_bound()); }
 
   void multiply_in_warps() {
@@ -115,12 +124,14 @@ class BlockBuilder {
 
   /// A step's wgmma runs on into the next, if a stage can be spared and it reads no registers.
   void multiply_in_warpgroups() {
-    const Warpgroup group(kernel_, *blocking_.instruction, threads_, 4 * blocking_.warp_tile.m);
+    const bool is_transposed = blocking_.is_transposed();
+    const auto [m, n, k] = blocking_.warp_tile;
+    const Warpgroup group(kernel_, *blocking_.instruction, threads_, 4 * (is_transposed ? n : m));
     const bool overlaps = blocking_.stages > 3 && !blocking_.instruction->is_tf32();
-    c_ = group.layout().allocate(kernel_, "c", blocking_.block_n);
+    c_ = group.layout().allocate(kernel_, "c", is_transposed ? m : n);
     group.pin(c_.buffer);
     main_loop([&](const Tile& a, const Tile& b) {
-      group.start_tiles(c_, a, b, k_count());
+      group.start_tiles(c_, is_transposed ? b : a, is_transposed ? a : b, k_count());
       group.wait(overlaps ? 1 : 0);
     });
     group.pin(c_.buffer);
@@ -187,7 +198,8 @@ class BlockBuilder {
   /// Gives whether this block holds the whole sums.
   Expr add_up_splits() {
     if (blocking_.splits() == 1) return boolean(true);
-    const PartialSums parts(kernel_, threads_, split(), c_, row_count_);
+    const Index rows = blocking_.is_transposed() ? column_count_ : row_count_;
+    const PartialSums parts(kernel_, threads_, split(), c_, rows);
     const auto write = [&] {
       parts.write();
       c_.clear(kernel_);
@@ -292,11 +304,17 @@ const Instruction& choose_for(const BlockedGemm& gemm, const Target& target) {
   return is_too_large ? *counterpart(first, kFma, target) : first;
 }
 
-/// With wgmma, at most two warpgroups share out the rows, whatever the schedule's tile.
+/// With wgmma, as few warpgroups as can hold the block share out its rows, whatever the schedule's
+/// tile. An instruction is 64 rows by up to 256 columns, so a narrow block is turned over.
 Stage::Tile warp_tile_for(const BlockedGemm& gemm, const Instruction& instruction) {
   const int64_t k = round_up(gemm.tile.k, line_of(instruction.operands)).value();
   if (instruction.family != Instruction::Family::kWgmma) return {gemm.tile.m, gemm.tile.n, k};
-  return {std::max(gemm.block_m.value() / 2, kWgmmaRows) / 4, gemm.block_n, k};
+  const int64_t rows = gemm.block_m.value();
+  if (!fits_one_warpgroup(instruction, rows, gemm.block_n)) {
+    return {std::max(rows / 2, kWgmmaRows) / 4, gemm.block_n, k};
+  }
+  if (gemm.block_n == kWgmmaRows && rows > kWgmmaRows) return {rows, gemm.block_n / 4, k};
+  return {rows / 4, gemm.block_n, k};
 }
 
 void check(const Blocking& blocking, const Target& target) {
@@ -342,8 +360,14 @@ std::unique_ptr<TileCode> tensorize_encoded(const BlockedGemm& gemm, const Targe
   return std::make_unique<CudaTileCode>(blocking);
 }
 
+bool fits_one_warpgroup(const Instruction& instruction, int64_t rows, int64_t columns) {
+  // tf32 also holds its rounded a in registers.
+  return instruction.family == Instruction::Family::kWgmma && !instruction.is_tf32() &&
+         rows * columns <= kWarpgroupSize * kMostAccumulators;
+}
+
 Index count_splits(Index tiles, Index steps, int64_t most, Index multiprocessors) {
-  const Index room = floordiv(multiprocessors, max(tiles, 1));
+  const Index room = count_sharers(multiprocessors, tiles);
   const Index useful = min(floordiv(steps, kLeastStepsPerSplit), most);
   return most == 1 ? 1 : max(min(room, useful), 1);
 }

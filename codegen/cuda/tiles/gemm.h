@@ -1,6 +1,7 @@
 // The GPU's tile code: one block of a GEMM, with its pipelined main loop, split-K and epilogue.
 #pragma once
 
+#include "codegen/cuda/tiles/instructions.h"
 #include "codegen/cuda/tiles/tile.h"
 #include "ir/schedule/tile_code.h"
 
@@ -23,5 +24,8 @@ std::unique_ptr<TileCode> tensorize_encoded(const BlockedGemm& gemm, const Targe
 /// How many blocks share the `steps` of K in a launch of `tiles`. Where it is above 1, the launch
 /// has at most a block for each multiprocessor.
 Index count_splits(Index tiles, Index steps, int64_t most, Index multiprocessors);
+
+/// Whether a block of that size has only four warps, which issue wgmma together.
+bool fits_one_warpgroup(const Instruction& instruction, int64_t rows, int64_t columns);
 
 }  // namespace tecc::cuda

@@ -25,6 +25,15 @@ std::optional<Element> as_chunk(const Element& element, Index lane, DType type) 
   return Element{exists, address_of(stored->buffer, first)};
 }
 
+/// Reorders the rows so that a thread's lie one period of the swizzle apart, and not a whole pass.
+/// Their addresses in a packed operand then differ by little enough for an immediate.
+Index copied_row(Index row, int64_t rows, int64_t per_pass) {
+  if (per_pass == 0 || per_pass % kChunksPerLine != 0 || rows % per_pass != 0) return row;
+  const Shape order{rows / per_pass, per_pass / kChunksPerLine, kChunksPerLine};
+  const Indices at = delinearize(row, order);
+  return linearize({at[1], at[0], at[2]}, {order[1], order[0], order[2]});
+}
+
 bool try_copying(KernelBuilder& kernel, const ThreadBlock& threads, const Tile& tile,
                  const TileSource& source) {
   const int64_t chunk = chunk_of(tile.type());
@@ -32,7 +41,7 @@ bool try_copying(KernelBuilder& kernel, const ThreadBlock& threads, const Tile& 
   bool can_copy = true;
   Block copies = kernel.collect([&] {
     threads.share(kernel, tile.rows * per_row, kMostUnrolledCopies, [&](Index item) {
-      const Index row = floordiv(item, per_row);
+      const Index row = copied_row(floordiv(item, per_row), tile.rows, threads.size() / per_row);
       const Index k = mod(item, per_row) * chunk;
       const Index lane = Index::variable("lane", chunk);
       const auto from = as_chunk(source(row, k + lane), lane, tile.type());

@@ -140,6 +140,34 @@ def test_a_tied_table_is_stored_once(compile_model):
     assert model.library.stat().st_size < 1.5 * 16384 * 32 * 4
 
 
+def test_a_narrow_product_gets_no_kernel_of_3xtf32(compile_model):
+    text = "narrow (float[M, 256] x) => (float[M, 8] y) { y = MatMul(x, w) }"
+    model = compile_model(with_weights(text, w=(256, 8)), "--arch", "sm_89,sm_90")
+    assert not any("architecture" in kernel["when"] for kernel in model.report["kernels"])
+
+
+@pytest.mark.parametrize("pad", [0, 3])
+def test_a_widened_window_does_not_spread_a_nan(compile_model, pad):
+    text = f"""stem (float[1, 3, 20, 22] x) => (float[1, 16, H, W] y) {{
+        y = Conv<strides = [2, 2], pads = {[pad] * 4}>(x, w)
+    }}"""
+    x = normal(1, 3, 20, 22)
+    x[0, 1, 9, 10:12] = np.nan
+    compile_model(with_weights(text, w=(16, 3, 7, 7)), *ONE_ARCH, precision="fp16").check([x])
+
+
+def test_a_long_concat_is_stored_as_its_convolution_reads_it(compile_model):
+    parts = ", ".join(["x"] * 16 + ["z"] * 17)
+    text = f"""dense (float[1, 8, 6, 6] x, float[1, 8, 6, 6] z) => (float[1, 8, 6, 6] y) {{
+        joined = Concat<axis = 1>({parts})
+        active = Relu(joined)
+        y = Conv<pads = [1, 1, 1, 1]>(active, w)
+    }}"""
+    model = compile_model(with_weights(text, w=(8, 264, 3, 3)), *ONE_ARCH, precision="tf32")
+    model.check([normal(1, 8, 6, 6), normal(1, 8, 6, 6, seed=1)])
+    assert implementations(model).count("cuda.conv_gemm") == 1  # no launch rearranges its input
+
+
 CONVOLUTIONS = """convolutions (float[N, 3, H, W] x) => (float[N, 10, A, B] y) {
     stem = Conv<strides = [2, 2], pads = [3, 3, 3, 3]>(x, w1, bias)
     active = Relu(stem)

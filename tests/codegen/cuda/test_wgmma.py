@@ -29,6 +29,19 @@ def test_a_padded_convolution_with_ragged_edges(compile_for_hopper, precision):
     compile_for_hopper(graph, precision).check([normal(3, 24, 61, 59)])
 
 
+def test_a_narrow_block_is_turned_over(compile_for_hopper, tmp_path):
+    rows, depth = 15_000, 136  # three steps, one more than the prologue fills
+    text = f"narrow (float16[{rows}, {depth}] x) => (float16[{rows}, 60] y) {{ y = Gemm(x, w, b) }}"
+    weights = {"w": normal(depth, 60, seed=1) / depth**0.5, "b": normal(60)}
+    halves = {name: array.astype(np.float16) for name, array in weights.items()}
+    model = compile_for_hopper(with_weights(text, **halves), "fp16")
+    x = normal(rows, depth).astype(np.float16)
+    exact = x.astype(np.float32) @ halves["w"].astype(np.float32) + halves["b"]
+    np.testing.assert_allclose(model.run(x)[0], exact, atol=1e-2)
+    source = "".join(path.read_text() for path in tmp_path.glob("source/*.cu"))
+    assert "wgmma_m64n128k16" in source
+
+
 @pytest.mark.parametrize(("precision", "depth", "width"), [("fp16", 64, 64), ("bf16", 72, 136)])
 def test_masked_attention(compile_for_hopper, precision, depth, width):
     model = compile_for_hopper(attention(depth, width), precision)
