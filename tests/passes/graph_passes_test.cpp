@@ -50,7 +50,7 @@ std::string masked_attention(const std::string& first_query) {
 
 TEST(ShrinkMasks, KeepsOneRowOnlyIfAllAreTheSame) {
   expect_rewrite(shrink_masks, masked_attention("0"), R"(graph(%x: f32[n, 8], %padding: f32[1, n]) {
-    %row = compute(%padding) axes=[0, key<n>] body={in0:f32[0, key]} dtype="f32"
+    %row = compute(%padding) axes=[0, i1<n>] body={in0:f32[0, i1]} dtype="f32"
     %y = attention(%x, %x, %x, %row) scale={f64(1)} zero_nan_rows=0
     return %y
   })");
