@@ -61,6 +61,23 @@ std::optional<Index> useful_split(const Indices& uses, Index variable) {
   return inner;
 }
 
+/// The indices into the source, if `view` only reorders its axes.
+std::optional<Indices> transposed_indices(const View& view, const Indices& indices,
+                                          const Shape& source) {
+  if (view.offset != 0) return std::nullopt;
+  const View dense = View::dense(source);
+  Indices permuted(source.size());
+  std::vector<bool> is_taken(source.size());
+  for (size_t axis = 0; axis < view.dims.size(); ++axis) {
+    if (view.dims[axis].empty()) continue;
+    const size_t place = std::ranges::find(dense.dims, view.dims[axis]) - dense.dims.begin();
+    if (place == source.size() || is_taken[place]) return std::nullopt;
+    is_taken[place] = true;
+    permuted[place] = indices[axis];
+  }
+  return permuted;
+}
+
 }  // namespace
 
 View View::strided(const Shape& shape, const Indices& strides, Index offset) {
@@ -107,7 +124,9 @@ Indices View::source_indices(const Indices& indices, const Shape& source) const 
       }
     }
   }
-  return kept.size() == source.size() ? kept : delinearize(address(indices), source);
+  if (kept.size() == source.size()) return kept;
+  const auto permuted = transposed_indices(*this, indices, source);
+  return permuted ? *permuted : delinearize(address(indices), source);
 }
 
 std::optional<Indices> View::invert(Index address, Index size) const {

@@ -61,7 +61,19 @@ class Formula {
     return leaves_[expr->number].producer();
   }
 
-  void cover(const Node& node) { origins_.insert(node.origins.begin(), node.origins.end()); }
+  void cover(const Node& node) {
+    nodes_.insert(&node);
+    origins_.insert(node.origins.begin(), node.origins.end());
+  }
+
+  /// Whether something else reads a value on the way to `last`, which is then computed anyway.
+  bool has_other_readers(const Node& last, const Users& users) const {
+    const auto is_other = [&](const Node* reader) { return !nodes_.contains(reader); };
+    return std::ranges::any_of(nodes_, [&](const Node* node) {
+      return node != &last && std::ranges::any_of(users.at(node->result()), is_other);
+    });
+  }
+
   const std::set<std::string>& origins() const { return origins_; }
   const Values& leaves() const { return leaves_; }
   const Shape& shape() const { return shape_; }
@@ -84,6 +96,7 @@ class Formula {
   Shape shape_;
   std::map<Value, Expr> spelled_;
   Values leaves_;
+  std::set<const Node*> nodes_;
   std::set<std::string> origins_;
 };
 
@@ -193,6 +206,7 @@ Value build_bias(Rewriting& rewriting, Expr bias, const Formula& formula) {
 
 Graph recognize_attention(const Graph& graph, const FusionOptions& options,
                           const std::function<bool(const Node&)>& is_supported) {
+  const Users users = find_users(graph.main);
   return rewrite_graph(graph, [&](Rewriting& rewriting, const Node& node) -> std::optional<Values> {
     if (!node.is("matmul") || !is_float(node.result().dtype())) return std::nullopt;
     Formula formula(node.operands[0].shape());
@@ -203,6 +217,7 @@ Graph recognize_attention(const Graph& graph, const FusionOptions& options,
     auto scores = logits.exists() ? match_scores(logits, formula) : std::nullopt;
     if (!scores || scores->matmul->result().dtype() != node.result().dtype()) return std::nullopt;
 
+    if (formula.has_other_readers(node, users)) return std::nullopt;
     formula.cover(*scores->matmul);
     const Value queries = strip_factor(scores->matmul->operands[0], *scores, formula);
     const Value keys = strip_factor(scores->matmul->operands[1], *scores, formula);

@@ -110,5 +110,12 @@ TEST(View, ARespelledShapeKeepsItsIndices) {
   EXPECT_EQ(View::dense({1, 24}).source_indices({0, 7}, {4, 6}), (Indices{1, 1}));
 }
 
+TEST(View, ATransposeSwapsIndicesOfAnyRange) {
+  const Shape source{3, 1, Index::symbol("length")};
+  const View view = View::strided({source[2], 3}, {1, source[2]});
+  const Indices anywhere{Index::symbol("y", -1), Index::symbol("x", -1)};
+  EXPECT_EQ(view.source_indices(anywhere, source), (Indices{anywhere[1], 0, anywhere[0]}));
+}
+
 }  // namespace
 }  // namespace tecc

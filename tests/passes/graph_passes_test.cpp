@@ -211,6 +211,12 @@ TEST(RecognizeAttention, ReplacesTheFormulaUnlessFusionIsLimited) {
   expect_unchanged(attention_pass({.max_depth = 2}), kAttention);
 }
 
+TEST(RecognizeAttention, LeavesWeightsThatAreNeededAnyway) {
+  std::string text(kAttention);
+  text.insert(text.rfind("%y"), "%weights, ");
+  expect_unchanged(attention_pass({}), text);
+}
+
 /// -(a b) is (-a) b.
 auto negation_pass(const FusionOptions& options) {
   const Pattern pattern = [](Match& match) -> Value {
