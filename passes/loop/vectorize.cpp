@@ -24,6 +24,13 @@ bool is_vector_number(DType type, VectorTypes types) {
   return type != DType::kBool && has_vectors(compute_type(type), types);
 }
 
+/// A statement that only reads an address, as a prefetch does. One lane's is enough.
+bool is_hint(Expr call) {
+  if (call->intrinsic == nullptr) return false;
+  const std::vector<Parameter>& parameters = call->intrinsic->signature().parameters;
+  return parameters.size() == 1 && parameters[0].use == Parameter::Use::kReads;
+}
+
 /// Whether the loop's statements can run one after another, each for all lanes.
 bool can_vectorize(const Stmt& loop, VectorTypes types) {
   bool has_vector_work = false;
@@ -163,6 +170,9 @@ class LoopVectorizer {
       case StmtKind::kLet: return kernel_.add(statement);
       case StmtKind::kStore: return add_store(statement, widener);
       case StmtKind::kAccumulate: return add_accumulation(statement, widener);
+      case StmtKind::kEvaluate:
+        if (!is_hint(statement.value)) break;
+        return kernel_.add(substitute(Block{statement}, {{widener.lane(), 0}}).at(0));
       case StmtKind::kLoop:
         if (mentions(statement.index.extent(), widener.lane())) break;
         return kernel_.loop(statement.index, std::min(statement.loop, LoopKind::kUnrolled),

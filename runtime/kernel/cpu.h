@@ -52,8 +52,8 @@ TECC_INLINE vf32 exp_of_reduced(vf32 x, vf32 shifted) {
   return exp_near_zero(r);
 }
 
-/* For results that need not be normal floats. */
-TECC_INLINE vf32 exp_of_any(vf32 x) {
+/* For results that need not be normal floats. Inlined, it would take a loop's registers. */
+static __attribute__((noinline, unused)) vf32 exp_of_any(vf32 x) {
   /* Results under 2^-149 are made zero directly: some processors underflow very slowly. */
   const vbool vanishes = x < -104.0F;
   x = at_most_vf32((vf32)((vbool)x & ~vanishes), splat_vf32(89.0F));
@@ -66,7 +66,8 @@ TECC_INLINE vf32 exp_of_any(vf32 x) {
 }
 
 TECC_INLINE vf32 exp_vf32(vf32 x) {
-  if (in_any_lane((vbool)abs_vf32(x) > (vbool)splat_vf32(86.0F))) return exp_of_any(x);
+  const bool is_extreme = in_any_lane((vbool)abs_vf32(x) > (vbool)splat_vf32(86.0F));
+  if (__builtin_expect(is_extreme, false)) return exp_of_any(x);
   const vf32 shifted = linear(1.44269504F, x, TECC_ROUNDER);
   return (vf32)((vbits)exp_of_reduced(x, shifted) + ((vbits)shifted << 23));
 }

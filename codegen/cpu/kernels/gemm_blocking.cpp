@@ -13,6 +13,7 @@ constexpr int64_t kFloatBytes = 4;
 // Enough tasks for threads to get even shares.
 constexpr int64_t kWantedTasks = 16;
 constexpr int64_t kUsualPanels = 4;
+constexpr int64_t kLeastWideColumns = 512;
 
 /// A step of K is a whole number of runs, or a run a whole number of steps.
 int64_t choose_step(Index k, Index run, int64_t longest) {
@@ -28,6 +29,7 @@ struct Stretch {
   double k = 1;
   double rows = 1;
   double panels = 1;
+  bool divides_columns = true;  // or else the last block may be narrower
 };
 
 int64_t stretched(int64_t size, double factor) {
@@ -52,9 +54,11 @@ GemmBlocking choose_blocking(const GemmSizes& sizes, Index run, bool is_b_packed
   const int64_t row_blocks = typical_value(sizes.batch * rows.count());
   const int64_t most_panels =
       std::min<int64_t>(is_b_small ? panels : kUsualPanels, row_blocks * panels / kWantedTasks);
-  const int64_t block_panels = sizes.n.constant()
-                                   ? largest_divisor(panels, stretched(most_panels, stretch.panels))
-                                   : stretched(kUsualPanels, stretch.panels);
+  const int64_t wanted_panels =
+      stretched(sizes.n.constant() ? most_panels : kUsualPanels, stretch.panels);
+  const int64_t block_panels = sizes.n.constant() && stretch.divides_columns
+                                   ? largest_divisor(panels, wanted_panels)
+                                   : wanted_panels;
   return {.tile = {tile.rows, tile.columns, step_k},
           .block_m = rows.block,
           .block_n = block_panels * tile.columns,
@@ -73,6 +77,11 @@ std::vector<GemmBlocking> GemmBlocking::candidates(const GemmSizes& sizes, Index
   if (is_b_packed && tile.columns <= kCacheLineFloats &&
       !stays_in_l2(sizes, tile.columns, target)) {
     stretches.insert(stretches.begin(), {.k = 2, .rows = 1.0 / 3});
+  }
+  // With so little to add up, the result is best written in long runs.
+  if (!is_b_packed && always_at_most(sizes.k, kLongestShortK) &&
+      always_at_most(kLeastWideColumns, sizes.n)) {
+    stretches.insert(stretches.begin(), {.panels = 2, .divides_columns = false});
   }
   std::vector<GemmBlocking> blockings;
   std::set<std::string> seen;

@@ -4,8 +4,10 @@
 #include <ranges>
 #include <set>
 
+#include "codegen/cpu/intrinsics.h"
 #include "codegen/cpu/kernels/kernels.h"
 #include "codegen/cpu/kernels/runs.h"
+#include "codegen/cpu/stage_transposes.h"
 #include "ir/ops/ops.h"
 
 namespace tecc::cpu {
@@ -35,6 +37,22 @@ bool is_term_needed_later(const Sweeps& sweeps, size_t number) {
           std::ranges::any_of(sweeps.element_outputs, needs_it));
 }
 
+/// What a costly sweep asks for while memory is idle: the row's results, and the next row.
+Exprs elements_to_prefetch(const Sweeps& sweeps) {
+  Exprs elements;
+  const auto add = [&](const Buffer* buffer, Index address) {
+    if (stride_of(address, sweeps.inner.back()) != Index(1)) return;
+    elements.push_back(address_of(buffer, address));
+  };
+  for (const Output& output : sweeps.element_outputs) add(output.buffer, output.address);
+  if (sweeps.outer.empty()) return elements;
+  for_each_unguarded_load(sweeps.reductions[0].value, [&](Expr element) {
+    const Index step = stride_of(element->indices[0], sweeps.outer.back()).value_or(0);
+    if (step != 0) add(element->buffer, element->indices[0] + step);
+  });
+  return elements;
+}
+
 /// Rows lie along memory. Costly terms, such as a softmax's exponentials, are kept between sweeps.
 void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps) {
   const Runs runs = runs_of(sweeps.inner.back(), kRunElements);
@@ -59,6 +77,7 @@ void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps) {
     size_t number = 0;
     for (Reductions& together : by_sweep(sweeps.reductions)) {
       std::vector<Output> copies;
+      const bool is_costly = cost_of(reusing_kept(together.back().value)) >= kLeastCostlyTerm;
       for (Reduction& reduction : together) {
         Expr term = reusing_kept(reduction.value);
         if (is_term_needed_later(sweeps, number++)) {
@@ -72,6 +91,9 @@ void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps) {
         kernel.store(reduction.total, 0, identity(reduction));
       }
       sweep([&] {
+        for (const Expr element : is_costly ? elements_to_prefetch(sweeps) : Exprs()) {
+          kernel.call(intrinsics::prefetch, {substitute(element, at)});
+        }
         store_all(kernel, copies, at);
         for (const auto& [total, combiner, term] : together) {
           kernel.accumulate(total, 0, combiner, substitute(term, at));

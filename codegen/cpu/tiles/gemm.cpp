@@ -4,6 +4,7 @@
 #include <array>
 
 #include "codegen/common/instruction.h"
+#include "codegen/cpu/intrinsics.h"
 #include "codegen/cpu/tiles/register_tile.h"
 
 namespace tecc::cpu {
@@ -18,8 +19,6 @@ constexpr std::array kInstructions{
 // A shorter run is not worth a loop of its own.
 constexpr int64_t kLeastCopiedRun = 8;
 constexpr int64_t kWidestTile = 4;  // in vectors
-// A GEMM with so short a K spends much of its time on the epilogue.
-constexpr int64_t kLongestShortK = 160;
 
 /// All that follows from a schedule's decisions.
 struct Blocking {
@@ -81,11 +80,14 @@ class BlockBuilder {
     return is_contiguous_load(block_.a(at[0], at[1] * run + k), k);
   }
 
+  Block epilogue_at(const Indices& at) {
+    return kernel_.collect([&] { block_.store(at[0], at[1], operand_expr(0, DType::kF32)); });
+  }
+
   bool finishes_in_registers() {
     if (!blocking_.has_short_k) return false;
     const Indices at = make_variables({sizes_.m, sizes_.n});
-    const Block epilogue =
-        kernel_.collect([&] { block_.store(at[0], at[1], operand_expr(0, DType::kF32)); });
+    const Block epilogue = epilogue_at(at);
     return epilogue.size() == 1 && stride_of(epilogue[0].index, at[1]) == Index(1) &&
            cost_of(epilogue[0].value) <= kMostInlinedEpilogueCost;
   }
@@ -135,6 +137,23 @@ class BlockBuilder {
     };
   }
 
+  /// After a short K, the epilogue would spend much of the time waiting for the result's memory.
+  void prefetch_results(const TilePlace& place, Index panel) {
+    const Indices at = make_variables({sizes_.m, sizes_.n});
+    const Index first_column = column_block_ * blocking_.block_n + panel * tile_.columns;
+    for (const Stmt& store : epilogue_at(at)) {
+      if (store.kind != StmtKind::kStore || stride_of(store.index, at[1]) != Index(1)) continue;
+      kernel_.loop("row", place.height, [&](Index row) {
+        for (int64_t column = 0; column < tile_.columns; column += kCacheLineFloats) {
+          const Substitution line{{at[0], rows_.first + place.first_row + row},
+                                  {at[1], first_column + column}};
+          kernel_.call(intrinsics::prefetch,
+                       {address_of(store.buffer, substitute(store.index, line))});
+        }
+      });
+    }
+  }
+
   PanelGemm panel_gemm(Index step, Index count, Index panel) {
     const Index first_k = step * blocking_.step_k;
     const auto in_block = [=, this](Index row, Index column) {
@@ -158,6 +177,9 @@ class BlockBuilder {
         kernel_.when(less(place, sizes_.n), [&] { block_.store(rows_.first + row, place, value); });
       };
       return gemm;
+    }
+    if (always_at_most(sizes_.k, kLongestShortK) && sizes_.m != 1 && sizes_.n != 1) {
+      gemm.prepare = [=, this](const TilePlace& place) { prefetch_results(place, panel); };
     }
     gemm.start = [=, this](Index row, Index column) {
       return if_then_else(less(Index(0), step), load(c_block_, in_block(row, column)),

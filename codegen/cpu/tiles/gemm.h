@@ -8,6 +8,9 @@
 
 namespace tecc::cpu {
 
+/// A GEMM with so short a K spends much of its time on the epilogue.
+inline constexpr int64_t kLongestShortK = 160;
+
 std::unique_ptr<TileCode> tensorize(const BlockedGemm& gemm, const Target& target);
 
 /// Whether a packed b stays in L2, so that thin blocks of whole rows can stream through memory.

@@ -138,6 +138,7 @@ class TileMultiplier {
     const int64_t set_size = height * tile_.columns;
     const Element& b = gemm_.narrow_b && height <= kMostNarrowRows ? gemm_.narrow_b : gemm_.b;
 
+    if (gemm_.prepare) gemm_.prepare(place_);
     const Buffer* accumulators =
         kernel_.allocate("c", DType::kF32, Scope::kRegister, sets * set_size);
     const auto for_each_accumulator = [&](const std::function<void(Index, Index, Index)>& body) {

@@ -76,6 +76,8 @@ struct PanelGemm {
   bool prefetches = false;
   /// If b is a widened copy: its source, which tiles of up to kMostNarrowRows read in its place.
   Element narrow_b;
+  /// If not null, it runs before each tile.
+  std::function<void(const TilePlace&)> prepare;
 };
 
 void multiply_panel(KernelBuilder& kernel, TileShape tile, const PanelGemm& gemm);
