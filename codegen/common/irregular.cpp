@@ -12,8 +12,8 @@ constexpr int64_t kThreadsPerBlock = 128;
 constexpr int64_t kMostInserted = 128;
 
 // For so few of so short a row, nothing is quicker.
-constexpr int64_t kFewInserted = 8;
-constexpr int64_t kShortRow = 512;
+constexpr int64_t kFewInserted = 32;
+constexpr int64_t kShortRow = 2048;
 
 using Condition = bool (*)(const Node&);
 

@@ -82,7 +82,7 @@ Expr intersection_over_union(const Box& a, const Box& b) {
 
 void build_cumulative(const Launches& launches) {
   KernelBuilder& kernel = launches.kernel;
-  const Shape& shape = launches.node.result().shape();
+  const Shape& shape = launches.node.operands[0].shape();
   const DType type = compute_type(launches.result->type);
   const Expr identity = constant_expr(type, identity_of(*combiner_of(launches.node), type));
   const auto nothing = [&](const Indices&) { return identity; };
@@ -113,7 +113,7 @@ void build_cumulative(const Launches& launches) {
 
 void build_scatter(const Launches& launches) {
   KernelBuilder& kernel = launches.kernel;
-  const Shape& shape = launches.node.result().shape();
+  const Shape& shape = launches.node.operands[0].shape();
   const Columns runs(launches, product(shape), kCopiedRun);
   launches.for_each({runs.groups()}, [&](const Indices& task) {
     runs.for_each(kernel, task[0], [&](Index address, Index) {

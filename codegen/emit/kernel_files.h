@@ -11,9 +11,9 @@ namespace tecc {
 /// were.
 class KernelFiles {
  public:
-  /// A file starts with `head`, and is named after the number of its first kernel.
   static constexpr size_t kTypicalBytes = 25'000;
 
+  /// A file starts with `head`, and is named after the number of its first kernel.
   KernelFiles(std::string extension, std::string head, size_t typical_bytes = kTypicalBytes)
       : extension_(std::move(extension)), head_(std::move(head)), typical_bytes_(typical_bytes) {}
 

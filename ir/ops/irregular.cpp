@@ -29,6 +29,14 @@ Value operand_of_rank(const Node& node, int operand, int rank) {
   return value;
 }
 
+/// The type of `x`, or with the attribute `shape` its elements in that shape.
+TensorType result_like(const Node& node, Value x) {
+  if (!node.attributes.contains("shape")) return x.type();
+  const auto& shape = node.attribute<Indices>("shape");
+  if (product(shape) != product(x.shape())) refuse(x.type(), " does not fill ", shape);
+  return {x.dtype(), shape};
+}
+
 Scalar apply_to(Fn function, DType type, Scalar a, Scalar b) {
   Scalar result{};
   apply_function(function, type, type, std::array{&std::as_const(a), &std::as_const(b)},
@@ -41,7 +49,7 @@ OpDef cumulative_op() {
   const auto infer = [](const Node& node) {
     expect_operands(node, 1, 1);
     if (!combiner_of(node)) refuse("cumulative needs a combiner");
-    return Types{operand_of_rank(node, 0, 3).type()};
+    return Types{result_like(node, operand_of_rank(node, 0, 3))};
   };
   const auto evaluate = [](const Node& node, const Tensors& operands, Tensors& results) {
     const Tensor& x = operands[0];
@@ -72,15 +80,15 @@ OpDef scatter_op() {
     expect_type(node, 1, {DType::kI64, shape});
     expect_type(node, 2, {x.dtype(), shape});
     combiner_of(node);
-    return Types{x.type()};
+    return Types{result_like(node, x)};
   };
   const auto evaluate = [](const Node& node, const Tensors& operands, Tensors& results) {
     const Tensor& updates = operands[2];
     Tensor& result = results[0];
     std::copy_n(operands[0].data(), result.bytes(), result.mutable_data());
     const auto combiner = combiner_of(node);
-    const int64_t length = result.dims()[1];
-    const int64_t inner = result.dims()[2];
+    const int64_t length = operands[0].dims()[1];
+    const int64_t inner = operands[0].dims()[2];
     for (int64_t k = 0; k < updates.size(); ++k) {
       const int64_t place = operands[1].at(k).integer;
       if (place < 0 || place >= length) continue;

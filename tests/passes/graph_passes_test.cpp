@@ -185,6 +185,18 @@ TEST(CopyResults, GivesEachResultAKernel) {
   })");
 }
 
+TEST(CopyResults, LetsARunningTotalWriteItsReshapedResult) {
+  expect_rewrite(copy_results, R"(graph(%x: f32[1, n, 1]) {
+    %totals = cumulative(%x) combiner="add"
+    %y = view(%totals) view=view(0)[n: 1]
+    return %y
+  })",
+                 R"(graph(%x: f32[1, n, 1]) {
+    %totals = cumulative(%x) combiner="add" shape=[n]
+    return %totals
+  })");
+}
+
 constexpr const char* kAttention = R"(graph(%q: f32[m, 8], %kt: f32[8, n], %v: f32[n, 4]) {
   %scores = matmul(%q, %kt) from "a"
   %peak = reduce(%scores) axes=[1] combiner="max" from "b"
