@@ -77,6 +77,10 @@ def ints(*numbers: int) -> Array:
     return np.array(numbers, np.int64)
 
 
+def reals(*numbers: float) -> Array:
+    return np.array(numbers, np.float32)
+
+
 def scalar(number: float, dtype: DTypeLike = np.float32) -> Array:
     return np.array(number, dtype)
 
@@ -187,7 +191,7 @@ MOVES = {
     "GatherElements": case("GatherElements", TOKENS, below(768, 4, 256, 256), axis=2),
     "GatherND": case("GatherND", floats(256, 256, 16), below(256, 30000, 2)),
     "NonZero": case("NonZero", Random((512, 512), bool)),
-    "OneHot": case("OneHot", below(1000, 1024), scalar(1000, np.int64), np.float32([0, 1])),
+    "OneHot": case("OneHot", below(1000, 1024), scalar(1000, np.int64), reals(0, 1)),
     "Pad": case("Pad", IMAGE, ints(0, 0, 3, 3, 0, 0, 3, 3)),
     "Pad_edge": case("Pad", IMAGE, ints(0, 0, 3, 3, 0, 0, 3, 3), mode="edge"),
     "Pad_reflect": case("Pad", IMAGE, ints(0, 0, 3, 3, 0, 0, 3, 3), mode="reflect"),
@@ -219,7 +223,7 @@ MOVES = {
 }
 
 POOL = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}
-DOUBLED = (None, np.float32([1, 1, 2, 2]))
+DOUBLED = (None, reals(1, 1, 2, 2))
 REGIONS = boxes(100, 28, 14)
 
 WINDOWS = {
@@ -250,7 +254,7 @@ WINDOWS = {
         "NonMaxSuppression",
         Fed(boxes(8400, 640, 160)[None]),
         floats(1, 20, 8400, low=-9, high=1),
-        *(ints(100), np.float32([0.5]), np.float32([0.25])),
+        *(ints(100), reals(0.5), reals(0.25)),
     ),
     "Resize_cubic": case("Resize", floats(1, 3, 256, 256), *DOUBLED, mode="cubic"),
     "Resize_linear": case("Resize", FEATURES, *DOUBLED, mode="linear"),

@@ -139,7 +139,8 @@ def test_a_tied_table_of_halves_is_stored_once(random, tmp_path, dtype):
 
 @pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])
 def test_floats_are_stored_as_halves_only_if_that_changes_none(random, tmp_path, half):
-    text = f"""g (int64[n] tokens, float[m, 512] x) => (float[n, 512] rows, float[m, {COLUMNS}] y) {{
+    text = f"""g (int64[n] tokens, float[m, 512] x)
+        => (float[n, 512] rows, float[m, {COLUMNS}] y) {{
         rows = Gather(w, tokens)  v = Transpose(w)  y = MatMul(x, v) }}"""
     exact = random.standard_normal((COLUMNS, 512)).astype(half).astype(np.float32)
     exact[0, :2] = [ml_dtypes.finfo(half).smallest_subnormal, -0.0]

@@ -63,8 +63,9 @@ def test_borders_of_lines_that_span_several_tasks(compile_model, target, mode):
 
 @pytest.mark.parametrize("kind", ["float", "float16", "uint8", "int64"])
 def test_transposes_around_the_edges_of_their_tiles(compile_model, target, kind):
-    text = f"""g ({kind}[2, m, n] x, {kind}[2, n, m] other) => ({kind}[2, n, m] y, {kind}[2, n, m] z)
-        {{ y = Transpose<perm = [0, 2, 1]>(x)  z = Max(y, other) }}"""
+    text = f"""g ({kind}[2, m, n] x, {kind}[2, n, m] other)
+        => ({kind}[2, n, m] y, {kind}[2, n, m] z) {{
+        y = Transpose<perm = [0, 2, 1]>(x)  z = Max(y, other) }}"""
     dtype = np.float32 if kind == "float" else kind
     sizes = [(0, 3), (1, 1), (7, 3), (8, 4), (9, 17), (65, 15), (130, 67)]
     calls = [

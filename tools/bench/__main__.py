@@ -73,7 +73,7 @@ def find_model(name: str, options: argparse.Namespace) -> Path:
 
 
 def gather_workloads(options: argparse.Namespace) -> list[Workload]:
-    """Single ops, tree ensembles and narrow models run only when named, as some engines lack them."""
+    """Single ops, tree ensembles and narrow models run only when named."""
     if not options.models:
         export(options.pytorch, "models.zoo.export", options.work / "zoo", [])
     folders = [find_model(name, options) for name in options.models] or [options.work / "zoo"]

@@ -4,10 +4,16 @@
 #include "ir/loop/program.h"
 
 namespace tecc::cuda {
+namespace {
+
+// It is older than any size, so it has one place in every minimum, and equal kernels print alike.
+const Index kMoreThanAnyGpuHolds = INT32_MAX / 2;
+
+}  // namespace
 
 Index count_sharers(Index blocks, Index tiles) {
   // Each thread works this out, and with the bound it divides in 32 bits instead of 64.
-  return floordiv(blocks, max(min(tiles, blocks.upper_bound() + 1), 1));
+  return floordiv(blocks, max(min(tiles, kMoreThanAnyGpuHolds), 1));
 }
 
 Index Split::share_of(Index steps) const {
