@@ -17,8 +17,8 @@ constexpr int64_t kMostBlockKeys = 384;
 // For this few queries, as in decoding, packing the keys and values would not pay.
 constexpr int64_t kMostUnpackedQueries = 8;
 
-constexpr int64_t kPrefetchedKeys = 16;
 constexpr int64_t kMixedVectors = 8;
+constexpr int64_t kMostUnrolledVectors = 16;
 // Masked keys at the end are left out in runs of so many.
 constexpr int64_t kSkippedKeys = 16;
 // A key whose bias lies this far below another's has no weight, whatever its score.
@@ -225,28 +225,31 @@ class AttentionBuilder {
     return kernel_.let("seen", load(end), keys_ + 1);
   }
 
-  /// Asks for a row of an operand that lies in memory, as the hardware stops at the end of each
-  /// page.
-  void prefetch_row(int operand, Index row, Index length) {
-    const Expr first = in(operand, row, 0);
-    if (first->kind != ExprKind::kLoad || !length.constant()) return;
-    for (int64_t offset = 0; offset < length.value(); offset += kCacheLineFloats) {
-      kernel_.call(intrinsics::prefetch, {address_of(first->buffer, first->indices[0] + offset)});
-    }
+  /// Vector by vector. For a head of a usual size they are spelled out, so sums stay in registers.
+  void for_each_in_head(Index count, const std::function<void(Index)>& body) {
+    const bool is_short = count.constant() && count.value() <= kMostUnrolledVectors * lanes_;
+    const LoopKind kind = is_short ? LoopKind::kUnrolled : LoopKind::kSerial;
+    kernel_.loop("vector", ceildiv(count, lanes_), kind, [&](Index vector) {
+      kernel_.loop("lane", part_size(count, lanes_, vector), LoopKind::kVector,
+                   [&](Index lane) { body(vector * lanes_ + lane); });
+    });
   }
 
   void score_in_place() {
     kernel_.loop("key", key_count_, [&](Index key) {
-      prefetch_row(kKeys, min(first_key_ + key + kPrefetchedKeys, keys_ - 1), head_size_);
-      prefetch_row(kValues, first_key_ + key, width_);
+      // Memory delivers keys and values faster side by side than one after the other.
+      for_each_in_head(width_, [&](Index e) {
+        kernel_.store(packed_values_, key * mixed_stride_ + e, in(kValues, first_key_ + key, e));
+      });
       kernel_.loop("row", rows_, [&](Index row) {
-        const Buffer* score = kernel_.allocate("score", DType::kF32, Scope::kRegister);
-        kernel_.store(score, 0, zero());
-        kernel_.loop("d", head_size_, LoopKind::kVector, [&](Index d) {
-          kernel_.multiply_add(score, 0, load(queries_, row * head_size_ + d),
+        const Buffer* sums = kernel_.allocate("sums", DType::kF32, Scope::kRegister, lanes_);
+        for_each_in_head(lanes_, [&](Index lane) { kernel_.store(sums, lane, zero()); });
+        for_each_in_head(head_size_, [&](Index d) {
+          kernel_.multiply_add(sums, mod(d, lanes_), load(queries_, row * head_size_ + d),
                                in(kKeys, first_key_ + key, d));
         });
-        kernel_.store(scores_, score_at(row, key), load(score));
+        const Expr score = combined(Fn::kAdd, lanes_, [&](Index lane) { return load(sums, lane); });
+        kernel_.store(scores_, score_at(row, key), score);
       });
     });
   }
@@ -254,25 +257,20 @@ class AttentionBuilder {
   /// A row's sums stay in registers, as far as they fit.
   void mix_in_place() {
     const int64_t width = std::clamp(width_.upper_bound(), int64_t{1}, kMixedVectors * lanes_);
-    const Index share = ceildiv(key_count_, rows_);
     kernel_.loop("row", rows_, [&](Index row) {
       kernel_.loop("part", ceildiv(width_, width), [&](Index part) {
         const Index first = row * mixed_stride_ + part * width;
         const auto for_each_sum = [&](const std::function<void(Index)>& body) {
-          kernel_.loop("e", part_size(width_, width, part), LoopKind::kVector, body);
+          for_each_in_head(part_size(width_, width, part), body);
         };
         const Buffer* sums =
             kernel_.allocate("sums", DType::kF32, Scope::kRegister, in_whole_vectors(width));
         for_each_sum(
             [&](Index e) { kernel_.store(sums, e, load(mixed_, first + e) * load(decays_, row)); });
         kernel_.loop("key", key_count_, [&](Index key) {
-          // Each row asks for a share of the next block, which keeps memory busy.
-          const Index ahead = first_key_ + key_count_ + row * share + key;
-          kernel_.when(less(key, share) && less(ahead, keys_),
-                       [&] { prefetch_row(kKeys, ahead, head_size_); });
           for_each_sum([&](Index e) {
             kernel_.multiply_add(sums, e, load(scores_, score_at(row, key)),
-                                 in(kValues, first_key_ + key, part * width + e));
+                                 load(packed_values_, key * mixed_stride_ + part * width + e));
           });
         });
         for_each_sum([&](Index e) { kernel_.store(mixed_, first + e, load(sums, e)); });

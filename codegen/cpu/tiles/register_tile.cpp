@@ -156,8 +156,8 @@ class TileMultiplier {
       }
     });
     for_each_step(sets, [&](Index k, Index set) {
-      // A short tile waits for memory anyway, and the hardware streams best when left alone.
-      if (2 * height > tile_.rows) prefetch(k);
+      // A short tile waits for memory anyway, and the hardware streams floats best when left alone.
+      if (2 * height > tile_.rows || is_call(b(k, 0), Fn::kCast)) prefetch(k);
       for_each_accumulator([&](Index row, Index column, Index own) {
         kernel_.multiply_add(accumulators, set * set_size + own, gemm_.a(row, k), b(k, column));
       });
