@@ -59,6 +59,10 @@ class Copier {
   }
 
   void rebuild(const Node& node) {
+    if (node.is("view") && result_shapes_.contains(node.operands[0].producer())) {
+      rewriting_.new_values[node.result()] = rewriting_[node.operands[0]];
+      return;
+    }
     Values operands;
     for (const Value operand : node.operands) {
       const bool host_has_it = node.is("bind_symbol") && (operand.producer() == nullptr ||
