@@ -279,24 +279,30 @@ class DotGemmBuilder {
 
     for_each_accumulator([&](Index, Index, Index own) { kernel_.store(c, own, i32(0)); });
     const Index run_steps = floordiv(layout_.run_words(), instruction.step_words);
-    kernel_.loop("run", layout_.runs(), [&](Index run) {
-      kernel_.loop("step", run_steps, [&](Index step) {
-        if (blocking_.streams_b) {
-          prefetch_next_panel(kernel_, tile, b_word(panel, 0, 0), width * instruction.step_words,
-                              layout_.runs() * run_steps, run * run_steps + step);
-        }
-        const Index first = step * instruction.step_words;
-        for_each_accumulator([&](Index row, Index column, Index own) {
-          const auto a = [&](int64_t word) {
-            return intrinsics::load_word(
-                {a_address(row, run, (first + word) * layout_.word_elements)});
-          };
-          const auto b = [&](int64_t word) {
-            return b_word(panel, run * layout_.run_words() + first + word, column);
-          };
-          kernel_.store(c, own, instruction.step(load(c, own), a, b));
-        });
+    const auto add_step = [&](Index run, Index step, bool is_half_word) {
+      if (blocking_.streams_b) {
+        prefetch_next_panel(kernel_, tile, b_word(panel, 0, 0), width * instruction.step_words,
+                            layout_.runs() * run_steps, run * run_steps + step);
+      }
+      const Index first = step * instruction.step_words;
+      for_each_accumulator([&](Index row, Index column, Index own) {
+        const auto a = [&](int64_t word) {
+          const Expr whole =
+              intrinsics::load_word({a_address(row, run, (first + word) * layout_.word_elements)});
+          return is_half_word ? bitwise_and(whole, i32(UINT16_MAX)) : whole;
+        };
+        const auto b = [&](int64_t word) {
+          return b_word(panel, run * layout_.run_words() + first + word, column);
+        };
+        kernel_.store(c, own, instruction.step(load(c, own), a, b));
       });
+    };
+    // What follows an odd run of floats is multiplied by zero, and might be an infinity.
+    const bool ends_in_half_word = !is_integer() && !is_multiple(layout_.run, 2);
+    const Index whole_steps = run_steps - (ends_in_half_word ? 1 : 0);
+    kernel_.loop("run", layout_.runs(), [&](Index run) {
+      kernel_.loop("step", whole_steps, [&](Index step) { add_step(run, step, false); });
+      if (ends_in_half_word) add_step(run, whole_steps, true);
     });
     for_each_accumulator([&](Index row, Index column, Index own) {
       kernel_.store(c_block_, in_block(row, panel * width + column), load(c, own));
@@ -408,13 +414,11 @@ std::vector<KernelPlan> plan_dot_gemm(const Node& node, const Target& target, co
       typical_value(sizes.n) >= kAmxTile / 2 && typical_value(sizes.k) >= kAmxTile / 2;
   auto instructions = dot_instructions(target, compute_type(node.result().dtype()), fills_tiles);
   if (instructions.empty()) return {};
-  // What follows a run in its last word is multiplied by zero, and might be an infinity.
-  const bool reads_past_runs = instructions[0]->family != DotInstruction::Family::kTiles &&
-                               !is_multiple(form.run(), instructions[0]->word_elements());
-  if (!is_integer && reads_past_runs) return {};
+  const bool uses_tiles = instructions.back()->family == DotInstruction::Family::kTiles;
+  const bool has_known_parity = form.run().constant() || is_multiple(form.run(), 2);
+  if (!is_integer && !uses_tiles && !has_known_parity) return {};
 
   TileShape tile = choose_dot_tile(target, *instructions.back(), sizes.n);
-  const bool uses_tiles = instructions.back()->family == DotInstruction::Family::kTiles;
   if (is_integer && is_weight(node.operands[1]) && !uses_tiles) {
     const auto at_best = dot_instructions(best, DType::kI32, fills_tiles);
     tile.columns = choose_dot_tile(best, *at_best.back(), sizes.n).columns;

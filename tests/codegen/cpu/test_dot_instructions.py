@@ -200,6 +200,18 @@ def test_bf16_is_exact_on_small_whole_numbers(arch, random, tmp_path):
             np.testing.assert_array_equal(actual, wanted)
 
 
+def test_an_infinity_after_an_odd_run_of_bf16_stays_out_of_its_sum(tmp_path):
+    text = "g (float[1, 3, 4, 9] x) => (float[1, 20, 2, 7] y) { y = Conv(x, filters) }"
+    model = with_weights(text, filters=np.ones((20, 3, 3, 3), np.float32))
+    compiled = compiler_for("x86-64-v4+avx512bf16", tmp_path)(model, precision="bf16")
+    assert implementations(compiled) == {"cpu.bf16_conv"}
+    x = np.ones((1, 3, 4, 9), np.float32)
+    x[0, 0, 0, 3] = np.inf
+    expected = np.full((1, 20, 2, 7), 27, np.float32)
+    expected[0, :, 0, 1:4] = np.inf
+    np.testing.assert_array_equal(compiled.run(x)[0], expected)
+
+
 def test_a_node_may_keep_fp32_beside_bf16(tmp_path):
     text = """g (float[4, 32] x, float[32, 32] w) => (float[4, 32] y) {
         [rounded] h = MatMul(x, w)  [exact] y = MatMul(h, w) }"""
