@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from tools.bench.workload import Arrays, Workload
 type Call = Callable[[Arrays], Any]
 """Gives a sequence of the outputs, each of which `numpy.asarray` can read."""
 
+BF16_TOLERANCE = 5e-2
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -27,6 +30,7 @@ class Engine:
     load: Callable[[Any, Path, int], Call]
     """Takes the imported module, the model or what `compile` wrote, and the threads."""
     compile: Callable[[Workload, Path], None] | None = None
+    least_tolerance: float = 0.0
 
     def import_module(self) -> Any:
         return importlib.import_module(self.module)
@@ -81,10 +85,10 @@ def load_onnxruntime(onnxruntime: Any, model: Path, threads: int) -> Call:
     return lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))
 
 
-def load_openvino(openvino: Any, model: Path, threads: int) -> Call:
+def load_openvino(openvino: Any, model: Path, threads: int, precision: str = "f32") -> Call:
     settings = {
         "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": precision,
         "PERFORMANCE_HINT": "LATENCY",
     }
     request = openvino.compile_model(model, "CPU", settings).create_infer_request()
@@ -152,6 +156,16 @@ ENGINES = {
     "tuned": Engine("tecc, tuned", "tecc", None, load_tecc, compile_tuned),
     "onnxruntime": Engine("ONNX Runtime", "onnxruntime", "onnxruntime", load_onnxruntime),
     "openvino": Engine("OpenVINO", "openvino", "openvino", load_openvino),
+    "tecc_bf16": Engine(
+        "tecc, bf16", "tecc", None, load_tecc, compile_tecc("--precision=bf16"), BF16_TOLERANCE
+    ),
+    "openvino_bf16": Engine(
+        "OpenVINO, bf16",
+        "openvino",
+        "openvino",
+        partial(load_openvino, precision="bf16"),
+        least_tolerance=BF16_TOLERANCE,
+    ),
     "tvm": Engine("TVM", "tvm", "apache-tvm", load_tvm, compile_tvm),
     "iree": Engine("IREE", "iree.runtime", "iree-base-runtime", load_iree, compile_iree),
 }

@@ -33,10 +33,10 @@ class Results:
         return is_peer(engine) and self.best[workload, engine, threads].seconds > 3 * fastest
 
     def speedup(self, workload: str, threads: int) -> float | None:
-        """Of tecc over the fastest peer."""
+        """Of the first of tecc's engines over the fastest peer."""
         found = {name: self.best.get((workload, name, threads)) for name in self.engines}
         peers = [best.seconds for name, best in found.items() if best and is_peer(name)]
-        own = found.get("tecc")
+        own = next((best for name, best in found.items() if not is_peer(name)), None)
         return min(peers) / own.seconds if peers and own else None
 
 
