@@ -76,6 +76,10 @@ Expr Intrinsic::operator()(Exprs arguments, int lanes) const {
 namespace intrinsics {
 
 const Intrinsic fma("fma", {Form::kElementwise, std::vector(3, Parameter::value())});
+const Intrinsic load_where("load_where",
+                           {Signature::Form::kVector,
+                            {Parameter::reads(DType::kF32), Parameter::value(DType::kBool)},
+                            DType::kF32});
 const Intrinsic first_lanes("first_lanes",
                             {Form::kVector, {Parameter::value(DType::kI64)}, DType::kBool});
 

@@ -80,6 +80,8 @@ namespace intrinsics {
 extern const Intrinsic fma;
 /// The mask of the lanes below a count.
 extern const Intrinsic first_lanes;
+/// cpu: consecutive floats in the lanes of a mask. No memory is touched for the others.
+extern const Intrinsic load_where;
 /// Combines the lanes of a vector of floats, or adds up those of i32.
 const Intrinsic& reduce_lanes(Fn combiner, DType type = DType::kF32);
 

@@ -166,6 +166,9 @@ Expr Widener::widen_call(Expr expr) {
   if (const auto count = margin_of(expr) ? leading_lanes(expr) : std::nullopt) {
     return first_lanes(min(max(*count, 0), lanes()));
   }
+  if (const auto margin = margin_of(expr); margin && stride_of(*margin, lane_) == Index(-1)) {
+    return !first_lanes(min(max(*margin + lane_ + 1, 0), lanes()));
+  }
   if (const Expr test = widen_position_test(expr); test.exists()) return test;
   const DType type = expr->operands.back().type();
   const bool is_logic =
@@ -174,6 +177,20 @@ Expr Widener::widen_call(Expr expr) {
                             ? is_logic
                             : has_vectors(type, types_) && (is_float(type) || function != Fn::kPow);
   return has_form && function != Fn::kBitcast ? widen_operands(expr, 0) : per_lane(expr);
+}
+
+Expr Widener::widen_padded_read(Expr choice) {
+  const Expr read = choice->operands[1];
+  const Expr padding = choice->operands[2];
+  if (types_ != VectorTypes::kIntegers || read->kind != ExprKind::kLoad ||
+      read.type() != DType::kF32 || read->buffer->scope == Scope::kRegister ||
+      !is_run(read->buffer, read->indices[0]) || varies(padding)) {
+    return per_lane(choice);
+  }
+  Expr mask = widen(choice->operands[0]);
+  if (count_ != lanes()) mask = mask && first_lanes(count_);
+  const Expr first = address_of(read->buffer, read->indices[0] - lane_);
+  return select(mask, intrinsics::load_where({first, mask}, lanes()), splat(padding));
 }
 
 Expr Widener::widen_choice(Expr expr) {
@@ -186,7 +203,7 @@ Expr Widener::widen_choice(Expr expr) {
   const auto count = varies(if_false) ? std::nullopt : leading_lanes(condition);
   const Expr mixed = count ? select(first_lanes(*count),
                                     Widener(lane_, *count, types_).widen(if_true), splat(if_false))
-                           : per_lane(expr);
+                           : widen_padded_read(expr);
   return if_then_else(outcomes->all, widen(if_true),
                       if_then_else(outcomes->none, widen(if_false), mixed));
 }

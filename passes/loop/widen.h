@@ -52,6 +52,8 @@ class Widener {
   /// For a comparison of the lanes' own positions with one i64 from data, and else null.
   Expr widen_position_test(Expr expr);
   Expr widen_choice(Expr expr);
+  /// For a choice that differs among the lanes. On cpu, a run of floats is one masked load.
+  Expr widen_padded_read(Expr choice);
   Expr widen_operands(Expr expr, size_t first);
   Expr per_lane(Expr expr) const;
   /// For a condition that holds in some lanes but not all: their number, if they are the first.

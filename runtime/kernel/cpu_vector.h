@@ -64,6 +64,20 @@ TECC_INLINE vf32 load_first_vf32(const float* source, int64_t count) {
 #endif
 }
 
+TECC_INLINE vf32 load_where(const float* source, vbool mask) {
+#if defined(TECC_AVX512)
+  const uint16_t bits =
+      __builtin_ia32_cmpd512_mask(mask, (vbool){0}, /* not equal */ 4, UINT16_MAX);
+  return __builtin_ia32_loadups512_mask(source, (vf32){0}, bits);
+#elif defined(TECC_AVX2)
+  return __builtin_ia32_maskloadps256((const vf32*)source, mask);
+#else
+  vf32 lanes = {0};
+  for (int lane = 0; lane < TECC_LANES; ++lane) lanes[lane] = mask[lane] ? source[lane] : 0;
+  return lanes;
+#endif
+}
+
 TECC_INLINE void store_first_vf32(float* target, vf32 a, int64_t count) {
 #if defined(TECC_AVX512)
   __builtin_ia32_storeups512_mask(target, a, (uint16_t)((1U << count) - 1));
