@@ -4,6 +4,7 @@
 #include "codegen/backend.h"
 #include "codegen/cuda/cuda_writer.h"
 #include "codegen/cuda/gpus.h"
+#include "codegen/cuda/half_results.h"
 #include "codegen/cuda/kernels/kernels.h"
 #include "codegen/cuda/tiles/gemm.h"
 #include "codegen/cuda/toolkit.h"
@@ -125,8 +126,13 @@ class CudaBackend : public Backend {
 
   /// Unrolling is left to the CUDA compiler, and threads are bound as a kernel is written.
   std::vector<Pass<Block>> loop_passes() const override {
-    return {{"vectorize", [](const Block& block) { return vectorize(block, kLanes); }},
-            {"pipeline", pipeline}};
+    std::vector<Pass<Block>> passes{
+        {"vectorize", [](const Block& block) { return vectorize(block, kLanes); }},
+        {"pipeline", pipeline}};
+    if (target_.precision == Precision::kFp16 || target_.precision == Precision::kBf16) {
+      passes.insert(passes.begin(), {"quicken_half_results", quicken_half_results});
+    }
+    return passes;
   }
 
   DeviceCode generate(const Program& program, const std::vector<Kernel>& kernels,
@@ -136,11 +142,11 @@ class CudaBackend : public Backend {
     std::vector<LaunchGeometry> launches;
     std::vector<std::string> kernel_rows;
     const bool overlaps_launches = std::ranges::any_of(target_.archs, is_specific);
-    const std::vector<BufferSet> dependents = dependent_parameters(program);
+    const std::vector<EarlyStart> starts = plan_early_starts(program);
     for (const Kernel& kernel : kernels) {
       Code code;
-      const BufferSet* dependent = overlaps_launches ? &dependents[launches.size()] : nullptr;
-      launches.push_back(write(kernel, dependent, code, device_code.faults));
+      const EarlyStart* early = overlaps_launches ? &starts[launches.size()] : nullptr;
+      launches.push_back(write(kernel, early, code, device_code.faults));
       texts.push_back(code.text());
     }
     KernelFiles files(".cu", kModuleHead, typical_file_bytes(texts));
@@ -174,10 +180,10 @@ class CudaBackend : public Backend {
   }
 
  private:
-  LaunchGeometry write(Kernel kernel, const BufferSet* dependent, Code& code,
+  LaunchGeometry write(Kernel kernel, const EarlyStart* early, Code& code,
                        FaultTable& faults) const {
     if (calls_library(kernel)) kernel.body.erase(kernel.body.begin());
-    LaunchGeometry launch = write_cuda_kernel(code, kernel, dependent, faults);
+    LaunchGeometry launch = write_cuda_kernel(code, kernel, early, faults);
     const int64_t limit =
         shared_bytes_limit(launch.needs_sm_90a ? cuda_target({"sm_90a"}, {}) : target_);
     if (launch.shared_bytes > limit) {

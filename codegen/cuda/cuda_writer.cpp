@@ -55,7 +55,7 @@ class CudaWriter : public KernelWriter {
     }
   }
 
-  LaunchGeometry write(Kernel kernel, const BufferSet* dependent) {
+  LaunchGeometry write(Kernel kernel, const EarlyStart* early) {
     if (const Stmt* loop = launch_loop_of(kernel.body)) {
       const Index counter = Index::symbol(loop->index.name(), 0, loop->index.upper_bound());
       kernel.parameters.symbols.push_back(counter);
@@ -74,8 +74,8 @@ class CudaWriter : public KernelWriter {
     code().line("extern \"C\" __global__ void __launch_bounds__(", product(bound.block),
                 shared_.bytes >= kLargeSharedBytes ? ", 1)" : ")");
     const auto qualifier = [&](const Buffer* buffer) {
-      return dependent != nullptr && dependent->contains(buffer) ? "TECC_DEPENDENT"
-                                                                 : "__restrict__";
+      return early != nullptr && early->dependent.contains(buffer) ? "TECC_DEPENDENT"
+                                                                   : "__restrict__";
     };
     std::vector<std::string> parameters = declare_parameters(kernel, qualifier);
     for (const Index symbol : kernel.running_symbols) {
@@ -83,14 +83,9 @@ class CudaWriter : public KernelWriter {
                            cat("const int64_t* ", name_of(symbol), "address"));
     }
     code().list(kernel.name + "(", parameters, ") {");
-    if (dependent != nullptr) {
-      const auto place = kernel.body.begin() + static_cast<std::ptrdiff_t>(
-                                                   independent_statements(kernel.body, *dependent));
-      kernel.body.insert(
-          place, {.kind = StmtKind::kEvaluate, .value = intrinsics::wait_for_earlier_kernels({})});
-    }
+    if (early != nullptr) kernel.body = start_early(std::move(kernel.body), *early);
     code().paste(code().capture([&] {
-      read_running_symbols(kernel.running_symbols, bound.grid, dependent != nullptr);
+      read_running_symbols(kernel.running_symbols, bound.grid, early != nullptr);
       write_body(kernel);
     }));
     code().line("}");
@@ -198,9 +193,9 @@ class CudaWriter : public KernelWriter {
 
 }  // namespace
 
-LaunchGeometry write_cuda_kernel(Code& code, const Kernel& kernel, const BufferSet* dependent,
+LaunchGeometry write_cuda_kernel(Code& code, const Kernel& kernel, const EarlyStart* early,
                                  FaultTable& faults) {
-  return CudaWriter(code, faults).write(kernel, dependent);
+  return CudaWriter(code, faults).write(kernel, early);
 }
 
 }  // namespace tecc::cuda

@@ -7,13 +7,18 @@
 
 namespace tecc::cuda {
 
-using BufferSet = std::set<const Buffer*>;
+/// What a kernel may do with its parameters before the earlier kernels have ended.
+struct EarlyStart {
+  /// Those that are not a weight in some launch, so that earlier ones may use them.
+  std::set<const Buffer*> dependent;
+  /// The weights to fetch into L2 meanwhile.
+  std::vector<const Buffer*> prefetched;
+};
 
-/// By kernel, the parameters that are not a weight in some launch, so that earlier ones may use
-/// them.
-std::vector<BufferSet> dependent_parameters(const Program& program);
+/// By kernel.
+std::vector<EarlyStart> plan_early_starts(const Program& program);
 
-/// How many statements at the start of `body` may run before the earlier kernels have ended.
-size_t independent_statements(const Block& body, const BufferSet& dependent);
+/// Adds the prefetches, and the wait before the first statement that needs the earlier kernels.
+Block start_early(Block body, const EarlyStart& start);
 
 }  // namespace tecc::cuda

@@ -45,6 +45,7 @@ const Intrinsic lanes_where("lanes_where", across_warp({kScalar, {P::value(kBool
 const Intrinsic count_bits("__popc", {kScalar, {P::value(kU32)}});
 const Intrinsic count_in("count_in", {kStatement, {P::updates(kU32)}});
 const Intrinsic wait_for_earlier_kernels("wait_for_earlier_kernels", {kStatement, {}});
+const Intrinsic prefetch_weight("prefetch_weight", {kStatement, {P::immediate(), P::reads()}});
 const Intrinsic arrive("arrive",
                        across_warp({kStatement,
                                     {P::updates(kU32), P::value(kI64), P::writes(kBool)}}));
@@ -52,6 +53,9 @@ const Intrinsic arrive("arrive",
 const Intrinsic fast_exp2("fast_exp2", {kScalar, {P::value(kF32)}});
 const Intrinsic max_or_nan("max_or_nan", {kScalar, {P::value(kF32), P::value(kF32)}});
 const Intrinsic max_number("fmaxf", {kScalar, {P::value(kF32), P::value(kF32)}});
+const Intrinsic quick_divide("quick_divide", {kElementwise, {P::value(kF32), P::value(kF32)}});
+const Intrinsic quick_erfc("quick_erfc", {kElementwise, {P::value(kF32)}});
+const Intrinsic quick_falling_sigmoid("quick_falling_sigmoid", {kElementwise, {P::value(kF32)}});
 
 const Intrinsic ldmatrix("ldmatrix", across_warp({kStatement, {P::writes(kU32), P::reads()}}));
 const Intrinsic ldmatrix_transposed("ldmatrix_transposed",

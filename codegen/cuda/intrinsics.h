@@ -17,6 +17,7 @@ extern const Intrinsic count_bits;
 extern const Intrinsic count_in;
 extern const Intrinsic arrive;
 extern const Intrinsic wait_for_earlier_kernels;
+extern const Intrinsic prefetch_weight;
 
 /// The hardware's power of two. For arguments that are not positive, its absolute error is at most
 /// about 1e-7.
@@ -24,6 +25,9 @@ extern const Intrinsic fast_exp2;
 /// The maximum that passes over a NaN.
 extern const Intrinsic max_number;
 extern const Intrinsic max_or_nan;
+extern const Intrinsic quick_divide;
+extern const Intrinsic quick_erfc;
+extern const Intrinsic quick_falling_sigmoid;
 
 extern const Intrinsic ldmatrix;
 extern const Intrinsic ldmatrix_transposed;

@@ -114,6 +114,41 @@ TECC_INLINE float fast_exp2(float a) {
   return power;
 }
 
+/* Within two units in the last place. */
+TECC_INLINE float quick_divide_f32(float a, float b) {
+  float quotient;
+  asm("div.full.f32 %0, %1, %2;" : "=f"(quotient) : "f"(a), "f"(b));
+  return quotient;
+}
+
+/* Within 7e-5 of the result. The polynomial is the minimax fit of log2(erfc(x)), up to where that
+ * is too small for a float. */
+TECC_INLINE float quick_erfc_f32(float a) {
+  const float x = at_most_f32(fabsf(a), 10.1F);
+  float sum = fmaf(x, -3.4325724e-08F, 1.87158948e-06F);
+  sum = fmaf(x, sum, -4.46516138e-05F);
+  sum = fmaf(x, sum, 0.000616184787F);
+  sum = fmaf(x, sum, -0.00549905542F);
+  sum = fmaf(x, sum, 0.0338368887F);
+  sum = fmaf(x, sum, -0.151252896F);
+  sum = fmaf(x, sum, -0.918614074F);
+  sum = fmaf(x, sum, -1.62751995F);
+  const float tail = fast_exp2(x * sum);
+  return a < 0 ? 2 - tail : tail;
+}
+
+/* 1 / (1 + exp(a)), within 1e-5 of the result. */
+TECC_INLINE float quick_falling_sigmoid_f32(float a) {
+  const float log2_e = 1.44269504F;
+  float reciprocal;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(1 + fast_exp2(a * log2_e)));
+  return reciprocal;
+}
+
+TECC_LANEWISE_BINARY(quick_divide)
+TECC_LANEWISE(quick_erfc)
+TECC_LANEWISE(quick_falling_sigmoid)
+
 /* Counts the block in, once all its threads are here. The last of `blocks` sees what the others
  * wrote, and leaves the counter zero. */
 TECC_INLINE void arrive(uint32_t* counter, uint32_t blocks, uint8_t* is_last) {
@@ -138,10 +173,31 @@ TECC_INLINE void wait_for_earlier_kernels() {
   asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;");
 }
+
+/* Asks for a weight in L2, while the kernel before still runs. The blocks that start first share
+ * the work. */
+template <uint32_t kBytes>
+TECC_INLINE void prefetch_weight(const void* weight) {
+  const uint32_t kLineBytes = 128;
+  const uint32_t kMostBlocks = 128;
+  const uint32_t columns = min(gridDim.x, kMostBlocks);
+  const uint32_t blocks = min(columns * gridDim.z, kMostBlocks);
+  const uint32_t block = blockIdx.z * columns + blockIdx.x;
+  if (blockIdx.x >= columns || blockIdx.y != 0 || block >= blocks) return;
+  const uint32_t threads = blockDim.x * blockDim.y;
+  const uint32_t thread = block * threads + threadIdx.y * blockDim.x + threadIdx.x;
+#pragma unroll 1
+  for (uint32_t line = thread; line * kLineBytes < kBytes; line += blocks * threads) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"((const char*)weight + line * kLineBytes));
+  }
+}
 #else
 #define TECC_DEPENDENT __restrict__
 
 TECC_INLINE void wait_for_earlier_kernels() {}
+
+template <uint32_t kBytes>
+TECC_INLINE void prefetch_weight(const void* weight) {}
 #endif
 
 /* Threads may raise faults at the same time, and any one of them is reported. */

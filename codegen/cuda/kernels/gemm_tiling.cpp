@@ -37,6 +37,7 @@ constexpr auto kShapes = std::to_array<TileShape>({
 constexpr auto kWarpgroupShapes = std::to_array<TileShape>({
     {128, 256, 16, 256},
     {256, 128, 32, 128},
+    {128, 192, 16, 192},
     {128, 128, 16, 128},
     {256, 64, 32, 64},
     {128, 64, 16, 64},

@@ -293,8 +293,8 @@ const Instruction& choose_for(const BlockedGemm& gemm, const Target& target) {
   using enum Instruction::Family;
   const Instruction& first = instruction_for(gemm.stored_type, target, gemm.instruction);
   if (first.family == kWgmma && !suits_wgmma(gemm, first)) {
-    refuse(first.name, " needs a block of 64, 128 or 256 rows and columns, with at most 32,768 ",
-           "elements, and for tf32 a packed operand");
+    refuse(first.name, " needs a block of 64, 128 or 256 rows and 64, 128, 192 or 256 columns, ",
+           "with at most 32,768 elements, and for tf32 a packed operand");
   }
   if (!gemm.instruction.empty()) return first;
   const Instruction* wgmma = counterpart(first, kWgmma, target);

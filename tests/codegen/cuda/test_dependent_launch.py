@@ -43,6 +43,16 @@ def test_every_kernel_waits_in_plain_runs_and_in_graphs(compile_model, tmp_path)
     np.testing.assert_allclose(elsewhere, expected, atol=1e-4)
 
 
+def test_weights_are_prefetched_before_the_wait_but_tables_are_not(compile_model, tmp_path):
+    compile_model(graph(), "--arch", "sm_90a", "--emit-source", tmp_path / "source")
+    source = "".join(path.read_text() for path in tmp_path.glob("source/*.cu"))
+    sizes = {int(size) for size in re.findall(r"prefetch_weight<(\d+)>", source)}
+    assert sizes == {4 * 96, 4 * 96 * 1024}
+    for ptx in tmp_path.glob("source/*.ptx"):
+        for kernel in kernels_in(ptx):
+            assert kernel.rfind("prefetch.global") < kernel.find("griddepcontrol.wait")
+
+
 @pytest.mark.full
 def test_the_launches_do_overlap(compile_model, tmp_path):
     """Without the wait they collide."""
