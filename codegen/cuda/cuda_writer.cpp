@@ -4,9 +4,9 @@
 #include <functional>
 #include <utility>
 
-#include "codegen/cuda/bind_threads.h"
 #include "codegen/cuda/intrinsics.h"
-#include "codegen/cuda/shared_memory.h"
+#include "codegen/cuda/passes/bind_threads.h"
+#include "codegen/cuda/passes/shared_memory.h"
 #include "codegen/emit/kernel_writer.h"
 
 namespace tecc::cuda {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "codegen/backend.h"
-#include "codegen/cuda/dependent_launch.h"
+#include "codegen/cuda/passes/dependent_launch.h"
 
 namespace tecc::cuda {
 

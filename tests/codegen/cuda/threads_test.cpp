@@ -1,8 +1,8 @@
 // The passes between bound loops and one thread's statements.
 #include <gmock/gmock.h>
 
-#include "codegen/cuda/bind_threads.h"
-#include "codegen/cuda/shared_memory.h"
+#include "codegen/cuda/passes/bind_threads.h"
+#include "codegen/cuda/passes/shared_memory.h"
 #include "tecc/error.h"
 
 namespace tecc::cuda {

@@ -1,4 +1,4 @@
-#include "codegen/cuda/shared_memory.h"
+#include "codegen/cuda/passes/shared_memory.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "codegen/cuda/half_results.h"
+#include "codegen/cuda/passes/half_results.h"
 
 #include "codegen/cuda/intrinsics.h"
 

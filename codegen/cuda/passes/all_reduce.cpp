@@ -1,4 +1,4 @@
-#include "codegen/cuda/all_reduce.h"
+#include "codegen/cuda/passes/all_reduce.h"
 
 #include <bit>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include "codegen/cuda/dependent_launch.h"
+#include "codegen/cuda/passes/dependent_launch.h"
 
 #include <algorithm>
 #include <utility>

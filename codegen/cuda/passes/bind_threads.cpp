@@ -1,12 +1,12 @@
-#include "codegen/cuda/bind_threads.h"
+#include "codegen/cuda/passes/bind_threads.h"
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
-#include "codegen/cuda/all_reduce.h"
 #include "codegen/cuda/gpus.h"
 #include "codegen/cuda/intrinsics.h"
+#include "codegen/cuda/passes/all_reduce.h"
 
 namespace tecc::cuda {
 namespace {
