@@ -260,17 +260,9 @@ class Pipeliner {
   void write_plain_loop(const Pipeline& pipeline) {
     kernel_.loop(pipeline.trip.name(), pipeline.trips(), [&](Index trip) {
       wait_for_stage(pipeline);
-      const Index stage = advance(pipeline, pipeline.reading, "stage");
-      const Block work = in_stage(substitute(pipeline.consumer, {{pipeline.trip, trip}}), stage);
-      // The copies are issued while the first wgmma runs, or before any other work.
-      auto place = std::ranges::find_if(work, [](const Stmt& statement) {
-        return statement.kind == StmtKind::kEvaluate &&
-               is_call(statement.value, intrinsics::wgmma_wait);
-      });
-      if (place == work.end()) place = work.begin();
-      add({work.begin(), place});
       fill_ahead(pipeline, trip);
-      add({place, work.end()});
+      const Index stage = advance(pipeline, pipeline.reading, "stage");
+      add(in_stage(substitute(pipeline.consumer, {{pipeline.trip, trip}}), stage));
     });
   }
 
