@@ -1,6 +1,7 @@
 #include "codegen/cuda/accesses.h"
 
 #include <algorithm>
+#include <set>
 
 #include "codegen/cuda/gpus.h"
 #include "ir/ops/ops.h"
@@ -27,6 +28,22 @@ Accesses accesses_in(const Block& block) {
     if (statement.value.exists()) loads = concatenated(loads, loads_in(statement.value));
   });
   return concatenated(stores, loads);
+}
+
+Exprs certain_reads(const Exprs& values) {
+  Exprs reads;
+  std::set<const ExprNode*> seen;
+  const std::function<void(Expr)> search = [&](Expr value) {
+    if (!seen.insert(value.get()).second) return;
+    const Expr stored = is_call(value, Fn::kCast) ? value->operands[0] : value;
+    if (stored->kind == ExprKind::kLoad && stored->buffer->scope == Scope::kGlobal) {
+      reads.push_back(value);
+    } else if (value->kind == ExprKind::kCall) {
+      std::ranges::for_each(value->operands, search);
+    }
+  };
+  std::ranges::for_each(values, search);
+  return reads;
 }
 
 bool suit_vectors(const Accesses& accesses, Index variable) {

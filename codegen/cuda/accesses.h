@@ -17,6 +17,9 @@ Accesses loads_in(Expr value);
 /// Stores first.
 Accesses accesses_in(const Block& block);
 
+/// The loads of tensors that `values` make whatever their conditions are, each with its cast.
+Exprs certain_reads(const Exprs& values);
+
 /// Whether every access along `variable` would move whole aligned vectors. If one would not, single
 /// elements are better, since they use all of each sector.
 bool suit_vectors(const Accesses& accesses, Index variable);

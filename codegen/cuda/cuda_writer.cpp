@@ -12,9 +12,10 @@
 namespace tecc::cuda {
 namespace {
 
-// With this much, shared memory limits the blocks on a multiprocessor. ptxas is then told not to
-// spill registers to make room for more of them.
+// With this much shared memory or so long an array of registers, a multiprocessor holds few blocks.
+// ptxas is then told not to spill registers to make room for more of them.
 constexpr int64_t kLargeSharedBytes = 32 << 10;
+constexpr int64_t kManyRegisters = 16;
 // In the machine code of cp.async, the offset from the global address has 12 bits with its sign.
 constexpr int64_t kCopyReachBytes = 2048;
 
@@ -45,6 +46,12 @@ bool only_computes(const Stmt& loop) {
   });
 }
 
+bool holds_many_registers(const Block& body) {
+  return std::ranges::any_of(written_buffers(body), [](const Buffer* buffer) {
+    return buffer->scope == Scope::kRegister && buffer->size.upper_bound() > kManyRegisters;
+  });
+}
+
 class CudaWriter : public KernelWriter {
  public:
   CudaWriter(Code& code, FaultTable& faults) : KernelWriter(code, faults, true) {
@@ -71,8 +78,9 @@ class CudaWriter : public KernelWriter {
     for_each_expr(kernel.body,
                   [&](Expr part) { has_wgmma |= is_call(part, tecc::intrinsics::wgmma_wait); });
     if (has_wgmma) code().line("#ifdef __CUDA_ARCH_FEAT_SM90_ALL");
-    code().line("extern \"C\" __global__ void __launch_bounds__(", product(bound.block),
-                shared_.bytes >= kLargeSharedBytes ? ", 1)" : ")");
+    code().line(
+        "extern \"C\" __global__ void __launch_bounds__(", product(bound.block),
+        shared_.bytes >= kLargeSharedBytes || holds_many_registers(kernel.body) ? ", 1)" : ")");
     const auto qualifier = [&](const Buffer* buffer) {
       return early != nullptr && early->dependent.contains(buffer) ? "TECC_DEPENDENT"
                                                                    : "__restrict__";

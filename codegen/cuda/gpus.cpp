@@ -42,7 +42,7 @@ constexpr auto kGpus = std::to_array<Gpu>({
 });
 
 // A cubin also runs on the later chips of its generation.
-const std::vector<std::string> kDefaultArchs{"sm_80", "sm_90", "sm_100", "sm_120"};
+const std::vector<std::string> kDefaultArchs{"sm_80", "sm_90a", "sm_100", "sm_120"};
 
 const Gpu& gpu_named(const std::string& arch) {
   const auto* gpu = std::ranges::find(kGpus, arch, &Gpu::name);
@@ -118,11 +118,15 @@ std::string tier_of(const std::string& arch) {
   return is_specific(arch) ? arch : cat("sm_", std::min(sm_of(arch), 80));
 }
 
+std::string typical_arch(const Target& target) {
+  std::vector<std::string> archs = target.archs;
+  std::ranges::stable_sort(archs, {},
+                           [](const std::string& arch) { return gpu_named(arch).multiprocessors; });
+  return archs[(archs.size() - 1) / 2];
+}
+
 int64_t typical_multiprocessors(const Target& target) {
-  std::vector<int64_t> counts;
-  for (const std::string& arch : target.archs) counts.push_back(gpu_named(arch).multiprocessors);
-  std::ranges::sort(counts);
-  return counts[(counts.size() - 1) / 2];
+  return gpu_named(typical_arch(target)).multiprocessors;
 }
 
 int64_t shared_bytes_limit(const Target& target) {
@@ -131,16 +135,21 @@ int64_t shared_bytes_limit(const Target& target) {
   return (oldest.sm < 80 ? 64 : 99) << 10;
 }
 
-int64_t occupancy_percent(int sm, int64_t threads, int64_t registers, int64_t shared_bytes) {
+int64_t resident_blocks(int sm, int64_t threads, int64_t registers, int64_t shared_bytes) {
   const Gpu& gpu = *std::ranges::find(kGpus, sm, &Gpu::sm);
   const int64_t warps = round_up(threads, kWarpSize) / kWarpSize;
   // Each quarter of a multiprocessor has 512 registers per lane, and gives them out in eights.
   const int64_t warps_by_registers = 4 * (512 / round_up(std::max<int64_t>(registers, 1), 8));
   const int64_t reserved = sm >= 80 ? 1024 : 0;
   const int64_t shared = round_up(std::max<int64_t>(shared_bytes + reserved, 1), 128);
-  const int64_t blocks = std::min({gpu.blocks, std::min(gpu.warps, warps_by_registers) / warps,
-                                   (gpu.shared_kilobytes << 10) / shared});
-  return 100 * blocks * warps / gpu.warps;
+  return std::min({gpu.blocks, std::min(gpu.warps, warps_by_registers) / warps,
+                   (gpu.shared_kilobytes << 10) / shared});
+}
+
+int64_t occupancy_percent(int sm, int64_t threads, int64_t registers, int64_t shared_bytes) {
+  const int64_t warps = round_up(threads, kWarpSize) / kWarpSize;
+  return 100 * resident_blocks(sm, threads, registers, shared_bytes) * warps /
+         std::ranges::find(kGpus, sm, &Gpu::sm)->warps;
 }
 
 }  // namespace tecc::cuda

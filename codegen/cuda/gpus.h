@@ -39,12 +39,14 @@ struct GpuGroup {
 std::vector<GpuGroup> group_gpus(const Target& target);
 
 /// For choices that are made while compiling. A run knows its own: see `gpu_multiprocessors`.
+std::string typical_arch(const Target& target);
 int64_t typical_multiprocessors(const Target& target);
 
 /// What one block may use on every GPU that the library can meet.
 int64_t shared_bytes_limit(const Target& target);
 
-/// The share of a multiprocessor's warps that such blocks can fill.
+/// How many such blocks a multiprocessor holds, and the share of its warps that they fill.
+int64_t resident_blocks(int sm, int64_t threads, int64_t registers, int64_t shared_bytes);
 int64_t occupancy_percent(int sm, int64_t threads, int64_t registers, int64_t shared_bytes);
 
 }  // namespace tecc::cuda

@@ -7,6 +7,16 @@
 #include "ir/text/printer.h"
 
 namespace tecc {
+namespace {
+
+/// In a list, sm_90a offers the same choices as sm_90, so they share a file.
+std::string hardware_of(const Target& target) {
+  std::vector<std::string> archs = target.archs;
+  if (archs.size() > 1) std::ranges::replace(archs, "sm_90a", "sm_90");
+  return join(archs, ",");
+}
+
+}  // namespace
 
 std::string tuning_key(const Node& node, const Target& target) {
   std::vector<std::string> operands;
@@ -17,8 +27,8 @@ std::string tuning_key(const Node& node, const Target& target) {
   Node alone{node.op, node.operands, node.attributes};
   alone.attributes.erase(kThresholded);
   alone.attributes.erase(kFullPrecision);
-  return cat(join(target.archs, ","), " ", target.precision, " ", node.op->name, "(",
-             join(operands), ")", print_attributes(alone));
+  return cat(hardware_of(target), " ", target.precision, " ", node.op->name, "(", join(operands),
+             ")", print_attributes(alone));
 }
 
 Pick pick_of(const Choice& choice) {

@@ -152,12 +152,17 @@ TECC_LANEWISE(quick_falling_sigmoid)
 /* Counts the block in, once all its threads are here. The last of `blocks` sees what the others
  * wrote, and leaves the counter zero. */
 TECC_INLINE void arrive(uint32_t* counter, uint32_t blocks, uint8_t* is_last) {
-  __threadfence();
   __syncthreads();
   bool comes_last = false;
   if (threadIdx.x == 0 && threadIdx.y == 0 && threadIdx.z == 0) {
-    comes_last = atomicInc(counter, blocks - 1) == blocks - 1;
-    __threadfence();
+    /* After the barrier, one thread's fence publishes what the whole block wrote. */
+    uint32_t earlier;
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+    asm volatile("atom.acquire.gpu.global.inc.u32 %0, [%1], %2;"
+                 : "=r"(earlier)
+                 : "l"(counter), "r"(blocks - 1)
+                 : "memory");
+    comes_last = earlier == blocks - 1;
   }
   *is_last = __syncthreads_or(comes_last) != 0;
 }

@@ -48,9 +48,8 @@ TECC_INLINE void pin_register(uint32_t* value) {
 }
 
 /* A thread's accumulators, in the instruction's text and as its operands. */
-#define TECC_TEXT_32                                       \
-  "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15," \
-  "%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
+#define TECC_TEXT_16 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
+#define TECC_TEXT_32 TECC_TEXT_16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
 #define TECC_TEXT_64                                                  \
   TECC_TEXT_32                                                        \
   ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47," \
@@ -104,6 +103,7 @@ TECC_INLINE void pin_register(uint32_t* value) {
   TECC_WGMMA_FRAGMENT(m64n##n##k16, bf16, count, from_registers ", 1, 1, 1, 1") \
   TECC_WGMMA_FRAGMENT(m64n##n##k8, tf32, count, from_registers ", 1, 1, 1")
 
+TECC_WGMMA_WIDTH(32, 16, "%16, %17, %18", "{%16,%17,%18,%19}, %20")
 TECC_WGMMA_WIDTH(64, 32, "%32, %33, %34", "{%32,%33,%34,%35}, %36")
 TECC_WGMMA_WIDTH(128, 64, "%64, %65, %66", "{%64,%65,%66,%67}, %68")
 TECC_WGMMA_WIDTH(192, 96, "%96, %97, %98", "{%96,%97,%98,%99}, %100")

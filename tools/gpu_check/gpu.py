@@ -67,6 +67,8 @@ class Gpu:
         """The one of a default library's builds that this GPU would load."""
         if self.sm < 80:
             return "sm_75"
+        if self.is_hopper:
+            return "sm_90a"
         generation = self.sm // 10
         return f"sm_{generation}0" if generation in _GENERATIONS_WITH_CUBINS else "sm_80"
 

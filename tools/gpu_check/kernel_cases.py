@@ -171,7 +171,7 @@ def _graphs() -> Iterator[Case]:
 
 
 def _on_hopper(cases: list[Case]) -> Iterator[Case]:
-    """Every kernel of sm_90a is a dependent launch, and the large ones use wgmma."""
+    """Its large kernels use wgmma, so only `--arch sm_90` reaches the code of other GPUs."""
     graph = """g (float[8, 64, 28, 27] x) => (float[8, 136, 28, 27] y) {
         first = Conv<pads = [1, 1, 1, 1]>(x, w1)  active = Relu(first)
         y = Conv<pads = [1, 1, 1, 1]>(active, w2) }"""
@@ -183,12 +183,14 @@ def _on_hopper(cases: list[Case]) -> Iterator[Case]:
         if "--arch" in case.flags:
             continue
         is_large = case.name in with_wgmma
+        if is_large:
+            ptx = ("griddepcontrol.wait", "wgmma.mma_async")
+            yield replace(case, name=f"sm_90a: {case.name}", precisions=("fp16", "bf16"), ptx=ptx)
         yield replace(
             case,
-            name=f"sm_90a: {case.name}",
-            precisions=("fp16", "bf16") if is_large else case.precisions[-1:],
-            flags=(*case.flags, "--arch", "sm_90a"),
-            ptx=("griddepcontrol.wait", *(["wgmma.mma_async"] if is_large else [])),
+            name=f"sm_90: {case.name}",
+            precisions=case.precisions if is_large else case.precisions[-1:],
+            flags=(*case.flags, "--arch", "sm_90"),
         )
 
 

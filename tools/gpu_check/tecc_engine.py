@@ -8,14 +8,14 @@ import tecc
 from .libraries import LIBRARY_CALL, TOLERANCES, ResidentCall, profile, relative_error
 from .workloads import Bench, Measurement, Workload
 
-PLAIN, ON_HOPPER, WITH_CUBLAS = "tecc", "tecc, sm_90a", "tecc, cuBLASLt"
+PLAIN, WITHOUT_WGMMA, WITH_CUBLAS = "tecc", "tecc, sm_90", "tecc, cuBLASLt"
 PROFILED_RUNS = 20
 
-_SUFFIXES = {PLAIN: "", ON_HOPPER: "-sm_90a", WITH_CUBLAS: "-cublas"}
+_SUFFIXES = {PLAIN: "", WITHOUT_WGMMA: "-sm_90", WITH_CUBLAS: "-cublas"}
 
 
 def builds(bench: Bench) -> list[tuple[Workload, str]]:
-    engines = [PLAIN, ON_HOPPER] if bench.gpu.is_hopper else [PLAIN]
+    engines = [PLAIN, WITHOUT_WGMMA] if bench.gpu.is_hopper else [PLAIN]
     if bench.model not in ("resnet50", "convolutions"):
         engines.append(WITH_CUBLAS)
     return [(workload, engine) for engine in engines for workload in bench.workloads]
@@ -33,7 +33,7 @@ def compile_library(bench: Bench, workload: Workload, engine: str, results: Path
         bench.onnx_file(),
         library,
         target="cuda",
-        arch="sm_90a" if engine == ON_HOPPER else bench.gpu.arch,
+        arch="sm_90" if engine == WITHOUT_WGMMA else bench.gpu.arch,
         dims={"batch": workload.batch},
         flags=[*flags, "--libs", "cublas"] if engine == WITH_CUBLAS else flags,
     )

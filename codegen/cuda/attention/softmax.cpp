@@ -93,7 +93,7 @@ Expr RunningSoftmax::join(const ThreadBlock& threads, const Split& split, Index 
     mixed_.clear(kernel_);
     start();
   };
-  return join_splits(kernel_, split, write, [&](Index part) {
+  const auto add = [&](Index part) {
     const Accumulators other = rows_.allocate(kernel_, "other", rows_.columns);
     const auto others = [&](Index i, Index j) { return load(other.buffer, other.index(i, j)); };
     row_parts.read(part, [&](Index i, Index j, Expr value) {
@@ -110,7 +110,8 @@ Expr RunningSoftmax::join(const ThreadBlock& threads, const Split& split, Index 
     mixed_parts.read(part, [&](Index i, Index j, Expr value) {
       kernel_.multiply_add(mixed_.buffer, mixed_.index(i, j), load(weights, i), value);
     });
-  });
+  };
+  return join_splits(kernel_, split, write, [&] { kernel_.loop("part", split.count, add); });
 }
 
 void RunningSoftmax::normalize(const std::function<Expr(Expr)>& is_zero) const {

@@ -9,6 +9,7 @@
 #include "codegen/cuda/accesses.h"
 #include "codegen/cuda/tiles/epilogue.h"
 #include "codegen/cuda/tiles/gemm.h"
+#include "codegen/cuda/tiles/warpgroup_mma.h"
 
 namespace tecc::cuda {
 namespace {
@@ -43,6 +44,7 @@ constexpr auto kWarpgroupShapes = std::to_array<TileShape>({
     {128, 64, 16, 64},
     {64, 128, 16, 128},
     {64, 64, 16, 64},
+    {64, 32, 16, 32},
 });
 
 constexpr int64_t kLineBytes = kChunksPerLine * kChunkBytes;
@@ -50,16 +52,55 @@ constexpr int64_t kMostSplits = 8;
 // Small tiles finish a step sooner, so they need more stages to cover a load's latency.
 constexpr int64_t kSmallStageBytes = 12 << 10;
 
-// A rough multiprocessor, from data sheets rather than from measurements.
-constexpr double kBytesPerCycle = 32;
-constexpr double kLatencyCycles = 1000;
+// One wave of small blocks is as fast as its loads are early. Two kernels' blocks must fit side by
+// side, or the second cannot start early.
+constexpr int64_t kDeepPipelineBytes = 96 << 10;
+
+// A multiprocessor's costs, in cycles. They are fitted to the times of ResNet-50's and BERT's
+// layers in each tiling, at batches of 1 and 32 on an H200.
+constexpr double kBytesPerCycle = 150;
+constexpr double kOverlapLoss = 0.6;  // of the shorter of a step's loads and its arithmetic
+constexpr double kCyclesPerResult = 0.12;
+// A block waits for these, while others on its multiprocessor may work.
+constexpr double kBlockLatency = 2000;
+constexpr double kStepLatency = 155;
+constexpr double kResultLatency = 5;  // for each of a thread's
+constexpr double kJoinLatency = 3800;
+constexpr double kJoinCyclesPerResult = 0.05;
+constexpr int64_t kRegistersBesideSums = 60;
 
 /// How many accumulators a multiprocessor takes through a line of K in a cycle.
 double accumulators_per_cycle(const Instruction& instruction) {
   constexpr double kScalarMultiplyAdds = 96;
-  if (instruction.family == Instruction::Family::kWgmma) return 56;
-  if (instruction.on_tensor_cores()) return instruction.is_3xtf32() ? 6 : 32;
+  if (instruction.family == Instruction::Family::kWgmma) return instruction.is_tf32() ? 30 : 60;
+  if (instruction.on_tensor_cores()) return instruction.is_3xtf32() ? 5 : 25;
   return kScalarMultiplyAdds / static_cast<double>(line_of(instruction.operands));
+}
+
+double number(Index size) {
+  return static_cast<double>(size.value());
+}
+
+int64_t stage_bytes_of(const GemmTiling& tiling) {
+  return (tiling.block_m + tiling.block_n) * kLineBytes;
+}
+
+int64_t count_threads(const GemmTiling& tiling) {
+  if (fits_one_warpgroup(*tiling.instruction, tiling.block_m, tiling.block_n)) {
+    return kWarpgroupSize;
+  }
+  return kWarpSize * (tiling.block_m / tiling.warp_m) * (tiling.block_n / tiling.warp_n);
+}
+
+/// How many of its blocks a multiprocessor holds.
+int64_t count_resident(const GemmTiling& tiling, int64_t steps, const Target& target) {
+  const int64_t threads = count_threads(tiling);
+  const int64_t copies = tiling.instruction->is_3xtf32() ? 2 : 1;
+  const int64_t sums = copies * tiling.block_m * tiling.block_n / threads;
+  const int64_t bytes = std::max(std::min(tiling.stages, steps) * stage_bytes_of(tiling),
+                                 epilogue_bytes(tiling.block_m, tiling.block_n));
+  const int sm = sm_of(typical_arch(target));
+  return std::max<int64_t>(resident_blocks(sm, threads, sums + kRegistersBesideSums, bytes), 1);
 }
 
 void schedule_gemm(Schedule& schedule, const GemmTiling& tiling) {
@@ -76,19 +117,22 @@ void schedule_gemm(Schedule& schedule, const GemmTiling& tiling) {
   schedule.pack(1);
 }
 
-double estimate_cycles(const GemmTiling& tiling, const GemmSizes& sizes, int64_t multiprocessors) {
-  const auto number = [](Index size) { return static_cast<double>(size.value()); };
-  const double accumulators = number(tiling.block_m * tiling.block_n);
-  const double moving_results = accumulators * sizeof(float) / kBytesPerCycle;
+double estimate_cycles(const GemmTiling& tiling, const GemmSizes& sizes, const Target& target) {
+  const int64_t multiprocessors = typical_multiprocessors(target);
+  const Index splits = tiling.splits(sizes, multiprocessors);
+  const Index steps = ceildiv(tiling.steps(sizes), splits);
+  const Index blocks = ceildiv(tiling.tiles(sizes) * splits, multiprocessors);
+  const Index waves = ceildiv(blocks, count_resident(tiling, steps.value(), target));
 
-  const double splits = number(tiling.splits(sizes, multiprocessors));
-  const double waves = std::ceil(number(tiling.tiles(sizes)) * splits / number(multiprocessors));
-  const double steps = std::ceil(number(tiling.steps(sizes)) / splits);
-  const double joining = splits == 1 ? 0 : 2 * kLatencyCycles + (splits + 1) * moving_results;
-  // Plain multiply-adds are exact on more numbers, so 3xTF32 must save more than a launch's
-  // latency.
-  const double starting = (tiling.instruction->is_3xtf32() ? 4 : 1) * kLatencyCycles;
-  return starting + waves * (steps * tiling.cycles_per_step() + moving_results) + joining;
+  const double results = number(tiling.block_m * tiling.block_n);
+  const double working = number(steps) * tiling.cycles_per_step() + results * kCyclesPerResult;
+  const double waiting = kBlockLatency + number(steps) * kStepLatency +
+                         results / number(count_threads(tiling)) * kResultLatency;
+  const double joining =
+      splits == 1 ? 0 : kJoinLatency + number(splits) * results * kJoinCyclesPerResult;
+  // Plain multiply-adds are exact on more numbers, so 3xTF32 must save more than a block's latency.
+  const double handicap = tiling.instruction->is_3xtf32() ? kBlockLatency : 0;
+  return number(blocks) * working + number(waves) * waiting + joining + handicap;
 }
 
 }  // namespace
@@ -107,10 +151,14 @@ Index GemmTiling::steps(const GemmSizes& sizes) const {
 }
 
 double GemmTiling::cycles_per_step() const {
-  const double multiplying =
-      static_cast<double>(block_m * block_n) / accumulators_per_cycle(*instruction);
-  const double loading = static_cast<double>((block_m + block_n) * kLineBytes) / kBytesPerCycle;
-  return std::max(multiplying, loading) + std::min(multiplying, loading) / 4;
+  double multiplying = number(block_m * block_n) / accumulators_per_cycle(*instruction);
+  if (instruction->family != Instruction::Family::kWgmma) {
+    // Each warp reads its own operands from shared memory, a line in a cycle.
+    const int64_t warps = count_threads(*this) / kWarpSize;
+    multiplying = std::max(multiplying, number(warps * (warp_m + warp_n)));
+  }
+  const double loading = number(stage_bytes_of(*this)) / kBytesPerCycle;
+  return std::max(multiplying, loading) + kOverlapLoss * std::min(multiplying, loading);
 }
 
 Index GemmTiling::splits(const GemmSizes& sizes, Index multiprocessors) const {
@@ -153,21 +201,22 @@ void rank_tilings(std::vector<GemmTiling>& tilings, const std::vector<GemmSizes>
   for (const GemmTiling& tiling : tilings) {
     double score = 0;
     for (const GemmSizes& sample : samples) {
-      score += std::log(estimate_cycles(tiling, sample, typical_multiprocessors(target)));
+      score += std::log(estimate_cycles(staged_for(tiling, sample, target), sample, target));
     }
     ranked.emplace(score, tiling);
   }
   std::ranges::copy(std::views::values(ranked), tilings.begin());
 }
 
-GemmTiling leaving_room(GemmTiling tiling, const GemmSizes& sizes, const Target& target) {
-  if (!fits_one_warpgroup(*tiling.instruction, tiling.block_m, tiling.block_n) ||
-      tiling.tiles(sizes).value() <= typical_multiprocessors(target)) {
+GemmTiling staged_for(GemmTiling tiling, const GemmSizes& sizes, const Target& target) {
+  if (!fits_one_warpgroup(*tiling.instruction, tiling.block_m, tiling.block_n)) return tiling;
+  const int64_t stage_bytes = stage_bytes_of(tiling);
+  if (tiling.tiles(sizes).value() <= typical_multiprocessors(target)) {
+    tiling.stages = std::max(tiling.stages, kDeepPipelineBytes / stage_bytes);
     return tiling;
   }
-  const int64_t stage_bytes = (tiling.block_m + tiling.block_n) * kLineBytes;
-  const int64_t all_bytes = shared_bytes_limit(cuda_target({"sm_90a"}, {}));
-  tiling.stages = std::min(tiling.stages, all_bytes / 2 / stage_bytes);
+  const int64_t blocks = tiling.block_n > tiling.block_m ? 3 : 2;
+  tiling.stages = std::min(tiling.stages, shared_bytes_limit(target) / blocks / stage_bytes);
   return tiling;
 }
 

@@ -36,9 +36,10 @@ std::vector<GemmSizes> sample_sizes(const GemmSizes& sizes);
 void rank_tilings(std::vector<GemmTiling>& tilings, const std::vector<GemmSizes>& samples,
                   const Target& target);
 
-/// With many tiles of one warpgroup at the constant `sizes`, two blocks are to share a
-/// multiprocessor, so that one multiplies while the other starts or writes its results.
-GemmTiling leaving_room(GemmTiling tiling, const GemmSizes& sizes, const Target& target);
+/// With many tiles of one warpgroup at the constant `sizes`, blocks are to share a multiprocessor,
+/// so that one multiplies while another starts or writes its results. With few, they get more
+/// stages.
+GemmTiling staged_for(GemmTiling tiling, const GemmSizes& sizes, const Target& target);
 
 /// As a schedule.
 KernelPlan plan_tiling(const GemmForm& form, const GemmTiling& tiling, const Target& target);

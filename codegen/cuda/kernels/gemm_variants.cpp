@@ -56,19 +56,30 @@ struct Pair {
   bool operator==(const Pair&) const = default;
 };
 
+/// Splitting K does not always pay for the join. Of equal estimates, the earlier one wins.
+Tilings split_or_whole(const Tilings& tilings) {
+  Tilings whole = tilings;
+  for (GemmTiling& tiling : whole) tiling.may_split = false;
+  return concatenated(tilings, whole);
+}
+
 Pair choose_pair(const GemmForm& form, const Target& target) {
-  Tilings tilings = tilings_for(form, target);
+  const Tilings candidates = split_or_whole(tilings_for(form, target));
+  const auto best_for = [&](const std::vector<GemmSizes>& samples) {
+    Tilings tilings = candidates;
+    rank_tilings(tilings, samples, target);
+    return staged_for(tilings[0], samples.back(), target);
+  };
   std::vector<GemmSizes> samples = sample_sizes(form.sizes);
-  rank_tilings(tilings, {samples.back()}, target);
-  const GemmTiling large = leaving_room(tilings[0], samples.back(), target);
+  const GemmTiling large = best_for({samples.back()});
   const size_t suited = std::erase_if(samples, [&](const GemmSizes& sample) {
     return suits(large, form, sample, typical_multiprocessors(target)) == boolean(true);
   });
   if (samples.empty()) return {large, large};
   // A few rows have a kernel of their own.
   while (samples.size() > 1 && samples[0].m.value() <= kFewRows) samples.erase(samples.begin());
-  rank_tilings(tilings, samples, target);
-  return {suited == 0 ? tilings[0] : large, tilings[0]};
+  const GemmTiling small = best_for(samples);
+  return {suited == 0 ? small : large, small};
 }
 
 /// The form of the runs in which `size` is a multiple of `unit`: a symbol of it is written so that

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kBlockThreads = 128;
 constexpr int64_t kSectorBytes = 32;
-// A sweep over so few elements is unrolled, so that later sweeps find its loads in registers.
+// A sweep over so few elements is unrolled, and they are held in registers for all sweeps.
 constexpr int64_t kMostHeldElements = 32;
 constexpr int64_t kUsualSteps = kMostHeldElements / kLanes;
 // A row is spread over several blocks only if each then has this many runs, and there are enough
@@ -69,16 +69,55 @@ struct Share {
   Expr is_own_row;  // false in the threads that fill up the last block, and repeat the last row
   Index member;
   Index part;  // among the blocks that share the row
+  Index held_step = Index::variable("step", kMostHeldElements);  // stands for a sweep's own
+
+  Index parts() const { return extents_of({part})[0]; }
+  Index steps() const { return ceildiv(mapping.runs.count(), parts() * mapping.threads_per_row); }
+  bool is_short() const {
+    return steps().constant() && steps().value() * mapping.runs.width <= kMostHeldElements;
+  }
 
   void sweep(KernelBuilder& kernel, const std::function<void(const Substitution&)>& body) const {
-    const Index parts = extents_of({part})[0];
-    const Index steps = ceildiv(mapping.runs.count(), parts * mapping.threads_per_row);
-    const bool is_short =
-        steps.constant() && steps.value() * mapping.runs.width <= kMostHeldElements;
-    kernel.loop("step", steps, is_short ? LoopKind::kUnrolled : LoopKind::kSerial, [&](Index step) {
-      mapping.runs.for_each_point(kernel, (step * parts + part) * mapping.threads_per_row + member,
-                                  body);
+    const LoopKind kind = is_short() ? LoopKind::kUnrolled : LoopKind::kSerial;
+    kernel.loop("step", steps(), kind, [&](Index step) {
+      const Index run = (step * parts() + part) * mapping.threads_per_row + member;
+      mapping.runs.for_each_point(kernel, run, [&](Substitution at) {
+        at[held_step] = step;
+        body(at);
+      });
     });
+  }
+
+  /// The same share, with its first reads fetched into registers now. No compiler would keep them
+  /// across a barrier, or move them above one.
+  Share holding_reads(KernelBuilder& kernel) const {
+    const Runs& runs = mapping.runs;
+    if (!is_short() || sweeps.element_outputs.empty() || !is_multiple(runs.points(), runs.width)) {
+      return *this;
+    }
+    Share share = *this;
+    std::vector<Expr*> values;
+    for (Reduction& reduction : share.sweeps.reductions) values.push_back(&reduction.value);
+    for (Output& output : share.sweeps.element_outputs) values.push_back(&output.value);
+    Exprs given;
+    for (const Expr* value : values) given.push_back(*value);
+
+    const int64_t size = steps().value() * runs.width;
+    const Index own = held_step * runs.width + mod(runs.variables.back(), runs.width);
+    int64_t room = kMostHeldElements;
+    for (const Expr read : certain_reads(given)) {
+      if (size > room || !mentions(read, runs.variables.back())) continue;
+      room -= size;
+      const Buffer* held = kernel.allocate("held", read.type(), Scope::kRegister, size);
+      sweep(kernel, [&](const Substitution& at) {
+        kernel.store(held, substitute(own, at), substitute(read, at));
+      });
+      for (Expr* value : values) {
+        *value =
+            replace(*value, [&](Expr part) { return part == read ? load(held, own) : Expr(); });
+      }
+    }
+    return share;
   }
 
   /// Gives every member the totals of what `add` accumulates in all of them.
@@ -194,7 +233,8 @@ void lower_rows(KernelBuilder& kernel, const Sweeps& sweeps, int64_t multiproces
     return lower_long_rows(kernel, sweeps, finer,
                            std::min(parts * kMostThreads / kThreadsPerPart, kThreadsPerPart));
   }
-  for_each_share(kernel, sweeps, mapping, 1, [&](const Share& share) {
+  for_each_share(kernel, sweeps, mapping, 1, [&](const Share& plain) {
+    const Share share = plain.holding_reads(kernel);
     for (const Reductions& some : by_sweep(share.sweeps.reductions)) share.reduce(kernel, some);
     share.write_outputs(kernel);
   });

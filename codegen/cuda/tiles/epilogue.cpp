@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 #include "codegen/cuda/accesses.h"
 #include "codegen/cuda/intrinsics.h"
@@ -37,25 +36,13 @@ void stage_by_columns(KernelBuilder& kernel, const Accumulators& c, const Buffer
   });
 }
 
-/// Adds the reads of tensors that `value` makes whatever its conditions are, with their casts.
-void find_reads(Expr value, std::set<const ExprNode*>& seen, Exprs& reads) {
-  if (!seen.insert(value.get()).second) return;
-  const Expr stored = is_call(value, Fn::kCast) ? value->operands[0] : value;
-  if (stored->kind == ExprKind::kLoad && stored->buffer->scope == Scope::kGlobal) {
-    reads.push_back(value);
-  } else if (value->kind == ExprKind::kCall) {
-    for (const Expr operand : value->operands) find_reads(operand, seen, reads);
-  }
-}
-
-Exprs find_reads(const Block& statements) {
-  Exprs reads;
-  std::set<const ExprNode*> seen;
+Exprs reads_of(const Block& statements) {
+  Exprs values;
   for (const Stmt& statement : statements) {
     if (statement.kind != StmtKind::kStore) break;
-    find_reads(statement.value, seen, reads);
+    values.push_back(statement.value);
   }
-  return reads;
+  return certain_reads(values);
 }
 
 /// The greatest divisor of `count` up to `most`.
@@ -87,7 +74,7 @@ class ResultWriter {
     // A thread keeps its place in the line from pass to pass, if a strip then covers all banks.
     const int64_t common = std::gcd(runs_per_line(), threads.size());
     strip_runs_ = common * width_ >= kWarpSize ? common : runs_per_line();
-    choose_reads(find_reads(sample));
+    choose_reads(reads_of(sample));
   }
 
   void write() {

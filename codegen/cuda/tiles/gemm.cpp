@@ -204,11 +204,7 @@ class BlockBuilder {
       parts.write();
       c_.clear(kernel_);
     };
-    return join_splits(kernel_, split(), write, [&](Index part) {
-      parts.read(part, [&](Index i, Index j, Expr value) {
-        kernel_.accumulate(c_.buffer, c_.index(i, j), Fn::kAdd, value);
-      });
-    });
+    return join_splits(kernel_, split(), write, [&] { parts.add_all(); });
   }
 
   KernelBuilder& kernel_;
@@ -293,7 +289,8 @@ const Instruction& choose_for(const BlockedGemm& gemm, const Target& target) {
   using enum Instruction::Family;
   const Instruction& first = instruction_for(gemm.stored_type, target, gemm.instruction);
   if (first.family == kWgmma && !suits_wgmma(gemm, first)) {
-    refuse(first.name, " needs a block of 64, 128 or 256 rows and 64, 128, 192 or 256 columns, ",
+    refuse(first.name,
+           " needs a block of 64, 128 or 256 rows and 32, 64, 128, 192 or 256 columns, ",
            "with at most 32,768 elements, and for tf32 a packed operand");
   }
   if (!gemm.instruction.empty()) return first;

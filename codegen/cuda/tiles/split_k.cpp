@@ -1,5 +1,7 @@
 #include "codegen/cuda/tiles/split_k.h"
 
+#include <algorithm>
+
 #include "codegen/cuda/intrinsics.h"
 #include "ir/loop/program.h"
 
@@ -8,6 +10,8 @@ namespace {
 
 // It is older than any size, so it has one place in every minimum, and equal kernels print alike.
 const Index kMoreThanAnyGpuHolds = INT32_MAX / 2;
+// The sums of several parts are fetched together, as each fetch waits long for L2.
+constexpr int64_t kMostFetched = 128;
 
 }  // namespace
 
@@ -68,15 +72,33 @@ void PartialSums::read(Index part, const std::function<void(Index, Index, Expr)>
   });
 }
 
+void PartialSums::add_all() const {
+  const int64_t size = c_.buffer->size.value();
+  const int64_t together = std::clamp<int64_t>(kMostFetched / size, 1, split_.count.upper_bound());
+  const int64_t part_size = size * threads_.size();
+  kernel_.loop("round", ceildiv(split_.count, together), [&](Index round) {
+    for_each_fragment(round * together, [&](Index fragment, Index place) {
+      unrolled(kernel_, "part", together, [&](Index part) {
+        const Expr exists = boolean(together == 1) || less(round * together + part, split_.count);
+        kernel_.loop("lane", kLanes, LoopKind::kVector, [&](Index lane) {
+          const Expr sum = load(parts_, place + part * part_size + lane);
+          kernel_.accumulate(c_.buffer, fragment * kLanes + lane, Fn::kAdd,
+                             if_then_else(exists, sum, literal(c_.type, 0)));
+        });
+      });
+    });
+  });
+}
+
 Expr join_splits(KernelBuilder& kernel, const Split& split, const KernelBuilder::Body& write,
-                 const std::function<void(Index part)>& add) {
+                 const KernelBuilder::Body& combine) {
   const Buffer* is_last = kernel.allocate("is_last", DType::kBool, Scope::kRegister);
   kernel.store(is_last, 0, boolean(true));
   kernel.when(less(Index(1), split.count), [&] {
     write();
     kernel.call(intrinsics::arrive,
                 {address_of(arrival_counters(), split.tile), split.count, address_of(is_last)});
-    kernel.when(load(is_last), [&] { kernel.loop("part", split.count, add); });
+    kernel.when(load(is_last), combine);
   });
   return load(is_last);
 }

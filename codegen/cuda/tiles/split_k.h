@@ -32,6 +32,8 @@ class PartialSums {
   void write() const;
   /// Gives `body(i, j, value)` each of the lane's accumulators as the block `part` wrote it.
   void read(Index part, const std::function<void(Index, Index, Expr)>& body) const;
+  /// Adds every block's accumulators to the lane's own.
+  void add_all() const;
 
  private:
   /// Gives each fragment's number, and the place of the lane's four accumulators.
@@ -45,9 +47,9 @@ class PartialSums {
   const Buffer* parts_;
 };
 
-/// Where a tile has several blocks, each runs `write`, and then the last runs `add` for every
-/// part. Gives whether this block holds the whole result.
+/// Where a tile has several blocks, each runs `write`, and then the last runs `combine`.
+/// Gives whether this block holds the whole result.
 Expr join_splits(KernelBuilder& kernel, const Split& split, const KernelBuilder::Body& write,
-                 const std::function<void(Index part)>& add);
+                 const KernelBuilder::Body& combine);
 
 }  // namespace tecc::cuda

@@ -10,7 +10,7 @@ inline constexpr int64_t kWgmmaRows = 64;
 
 /// Whether the prelude has a wgmma of so many columns.
 inline bool is_wgmma_width(int64_t columns) {
-  return columns == 64 || columns == 128 || columns == 192 || columns == 256;
+  return columns == 32 || columns == 64 || columns == 128 || columns == 192 || columns == 256;
 }
 
 class Warpgroup {

@@ -86,9 +86,9 @@ def test_the_bundle_passes_a_rehearsal_far_from_the_checkout(tmp_path):
 
     with tarfile.open(tmp_path / "gpu-check-results.tar.gz") as results:
         times = json.load(results.extractfile("gpu-check-results/results.json"))["times"]
-        assert "gpu-check-results/gpt2-fp16-2-sm_90a.profile.txt" in results.getnames()
+        assert "gpu-check-results/gpt2-fp16-2-sm_90.profile.txt" in results.getnames()
     engines = {each["engine"] for each in times}
-    assert engines == {"tecc", "tecc, sm_90a", "tecc, cuBLASLt", "PyTorch", "ONNX Runtime"}
+    assert engines == {"tecc", "tecc, sm_90", "tecc, cuBLASLt", "PyTorch", "ONNX Runtime"}
     assert {each["workload"]["model"] for each in times} == set(MODELS)
     for each in times:
         assert (each["problem"], each["milliseconds"]) == ("", None)
