@@ -59,7 +59,8 @@ constexpr int64_t kDeepPipelineBytes = 96 << 10;
 // A multiprocessor's costs, in cycles. They are fitted to the times of ResNet-50's and BERT's
 // layers in each tiling, at batches of 1 and 32 on an H200.
 constexpr double kBytesPerCycle = 150;
-constexpr double kOverlapLoss = 0.6;  // of the shorter of a step's loads and its arithmetic
+constexpr double kOverlapLoss = 0.6;    // of the shorter of a step's loads and its arithmetic
+constexpr double kLowBlockLoss = 1.25;  // where blocks of one wgmma's height share its tensor cores
 constexpr double kCyclesPerResult = 0.12;
 // A block waits for these, while others on its multiprocessor may work.
 constexpr double kBlockLatency = 2000;
@@ -125,7 +126,10 @@ double estimate_cycles(const GemmTiling& tiling, const GemmSizes& sizes, const T
   const Index waves = ceildiv(blocks, count_resident(tiling, steps.value(), target));
 
   const double results = number(tiling.block_m * tiling.block_n);
-  const double working = number(steps) * tiling.cycles_per_step() + results * kCyclesPerResult;
+  const bool is_low = tiling.instruction->family == Instruction::Family::kWgmma &&
+                      tiling.block_m == kWgmmaRows && blocks != 1;
+  const double step = tiling.cycles_per_step() * (is_low ? kLowBlockLoss : 1);
+  const double working = number(steps) * step + results * kCyclesPerResult;
   const double waiting = kBlockLatency + number(steps) * kStepLatency +
                          results / number(count_threads(tiling)) * kResultLatency;
   const double joining =

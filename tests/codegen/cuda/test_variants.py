@@ -12,10 +12,10 @@ def whole(*shape, seed=0):
 
 
 def test_symbolic_rows_get_a_kernel_for_each_size_over_one_copy_of_the_weights(compile_model):
-    text = "dense (float[M, 512] x) => (float[M, 1152] y) { y = MatMul(x, w) }"
-    w = whole(512, 1152)
+    text = "dense (float[M, 3072] x) => (float[M, 1152] y) { y = MatMul(x, w) }"
+    w = whole(3072, 1152)
     model = compile_model(with_weights(text, w=w), *ONE_ARCH, precision="fp16")
-    calls = [[whole(rows, 512)] for rows in (1, 4, 5, 900)]
+    calls = [[whole(rows, 3072)] for rows in (1, 4, 5, 900)]
     for [x], [y] in zip(calls, model.run_all(*calls), strict=True):
         np.testing.assert_array_equal(y, x @ w)
     one, four, split, large = multiplying(model)
