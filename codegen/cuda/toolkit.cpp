@@ -173,11 +173,26 @@ std::string image_name(const SourceFile& module, const std::string& arch, bool i
              is_ptx ? ".ptx" : ".cubin");
 }
 
+/// The library holds the PTX, of which comments and spaces are a fifth.
+std::string compact(const std::string& ptx) {
+  std::string text;
+  std::istringstream lines(ptx);
+  for (std::string line; std::getline(lines, line);) {
+    std::istringstream words(line.substr(0, line.find("//")));
+    std::string kept;
+    for (std::string word; words >> word; kept += word) {
+      if (!kept.empty() && kept.back() != ',') kept += ' ';
+    }
+    if (!kept.empty()) text += kept + '\n';
+  }
+  return text;
+}
+
 void compile_to_ptx(const Nvrtc& nvrtc, const std::vector<SourceFile>& modules,
                     std::vector<Image>& images, Cache& cache) {
   Progress progress("compiling to PTX", std::ssize(images));
   run_in_parallel(images.size(), [&](size_t k) {
-    images[k].file.text = nvrtc.compile(modules[images[k].module], images[k].arch, cache);
+    images[k].file.text = compact(nvrtc.compile(modules[images[k].module], images[k].arch, cache));
     progress.advance();
   });
   // Or else what NVRTC has freed would add to the peak while the weights are packed.
