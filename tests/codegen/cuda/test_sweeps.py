@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.codegen.cuda.small_models import ONE_ARCH, normal, sector_use, with_weights
+from tests.codegen.cuda.small_models import ONE_ARCH, normal, sector_use, total, with_weights
 
 
 def test_vectors_with_a_tail(compile_model, tmp_path):
@@ -97,3 +97,13 @@ def test_gathers_from_small_planes_go_through_shared_memory(compile_model, paddi
     model = compile_model(graph, "--isolate-tensors", *ONE_ARCH)
     model.check([normal(2, 35, 30, 41), normal(2, 25, 23, 2)])
     assert sector_use(model) > 0.6
+
+
+@pytest.mark.parametrize("rows", [4, 1024])
+def test_a_norm_reads_its_row_once(compile_model, rows):
+    text = f"""g (float[{rows}, 768] x) => (float[{rows}, 768] y) {{
+        y = LayerNormalization(x, gain) }}"""
+    model = compile_model(with_weights(text, gain=(768,)), "--arch", "sm_90a")
+    model.check([normal(rows, 768)])
+    assert total(model, "global_bytes_read") == 2 * rows * 768 * 4
+    assert all(kernel["local_bytes"] == 0 for kernel in model.report["kernels"])

@@ -53,6 +53,21 @@ def test_a_tuning_file_can_keep_the_depth_whole_with_no_gpu(compile_model):
     assert model.report["kernels"][0]["grid"][2] > tuned.launches[0]["grid"][2] == 1
 
 
+def test_a_file_for_sm_90_in_a_list_serves_the_default_with_its_sm_90a(compile_model, tmp_path):
+    choice = {
+        "kernel": "sm_80,sm_90,sm_100,sm_120 tf32 matmul(f32[24, 600], const f32[600, 40])",
+        "implementation": "cuda.gemm",
+        "config": "tf32, tiles of 128x16, 3 stages, depth not split",
+    }
+    file = tmp_path / "tuning.json"
+    file.write_text(json.dumps({"version": 1, "choices": [choice]}))
+    graph = with_weights(PRODUCT, w=(600, 40))
+    model = compile_model(graph, "--tuning-file", file, precision="tf32")
+    assert "sm_90a" in model.messages
+    model.check([normal(24, 600)])
+    assert model.launches[0]["grid"] == [3, 1, 1]
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("precision", ["tf32", "fp16"])
 def test_every_candidate_is_right_and_the_file_replays_exactly(compile_model, precision):
