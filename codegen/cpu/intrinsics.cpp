@@ -47,6 +47,9 @@ Signature tile_product(DType accumulators, DType a) {
 
 }  // namespace
 
+const Intrinsic sum_four_vectors("sum_four_vectors",
+                                 {kStatement,
+                                  {Parameter::writes(DType::kF32), Parameter::reads(DType::kF32)}});
 const Intrinsic sum_unsigned_bytes("sum_unsigned_bytes", sum_of(DType::kU8));
 const Intrinsic sum_signed_bytes("sum_signed_bytes", sum_of(DType::kI8));
 const Intrinsic load_word("load_word", {kScalar, {Parameter::reads()}, DType::kI32});
@@ -73,6 +76,7 @@ const Intrinsic copy_bytes("copy_bytes", {kStatement,
                                           {Parameter::writes(), Parameter::reads(),
                                            Parameter::value(DType::kI64)}});
 const Intrinsic prefetch("prefetch", {kStatement, {Parameter::reads()}});
+const Intrinsic prefetch_near("prefetch_near", {kStatement, {Parameter::reads()}});
 const Intrinsic scratch_is_stale("SCRATCH_IS_STALE", {kScalar, {}, DType::kBool});
 
 }  // namespace tecc::intrinsics

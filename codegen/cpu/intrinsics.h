@@ -24,6 +24,8 @@ extern const Intrinsic gather;
 /// A zero point of type u8 plus a float that is rounded, as a u8.
 extern const Intrinsic nearest_code;
 
+/// Writes the sum of the lanes of each of the four vectors at its second address.
+extern const Intrinsic sum_four_vectors;
 /// The sum of a count of 8-bit integers at an address.
 extern const Intrinsic sum_unsigned_bytes;
 extern const Intrinsic sum_signed_bytes;
@@ -51,7 +53,9 @@ extern const Intrinsic release_tiles;
 /// source's rows and columns.
 extern const Intrinsic transpose_words;
 extern const Intrinsic copy_bytes;
+/// Into the second level of the cache, and into the first.
 extern const Intrinsic prefetch;
+extern const Intrinsic prefetch_near;
 /// Whether the thread's scratch is as another launch left it.
 extern const Intrinsic scratch_is_stale;
 

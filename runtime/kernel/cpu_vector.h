@@ -98,6 +98,9 @@ TECC_INLINE void store_first_vf32(float* target, vf32 a, int64_t count) {
 TECC_INLINE void prefetch(const void* address) {
   __builtin_prefetch(address, 0, 2);
 }
+TECC_INLINE void prefetch_near(const void* address) {
+  __builtin_prefetch(address, 0, 3);
+}
 
 /* A function whose registers are allocated apart from its caller's. */
 #define TECC_APART static __attribute__((noinline))
@@ -222,6 +225,23 @@ TECC_REDUCE_LANES(add)
 TECC_REDUCE_LANES(mul)
 TECC_REDUCE_LANES(min)
 TECC_REDUCE_LANES(max)
+
+/* Adds lanes that lie `distance` apart. The lower of two gets a's sum, and the higher b's. */
+TECC_INLINE vf32 add_pairs_of_lanes(vf32 a, vf32 b, int distance) {
+  const vbool is_higher = ((vbool)TECC_LANE_NUMBERS & distance) != 0;
+  const vf32 others = select_vf32(is_higher, a, b);
+  return select_vf32(is_higher, b, a) + TECC_SWAP_LANES(others, distance);
+}
+
+/* Together, four reductions take half the instructions. */
+TECC_INLINE void sum_four_vectors(float* sums, const void* vectors) {
+  const unaligned_vf32* v = vectors;
+  vf32 a =
+      add_pairs_of_lanes(add_pairs_of_lanes(v[0], v[1], 1), add_pairs_of_lanes(v[2], v[3], 1), 2);
+  if (TECC_LANES > 4) a += TECC_SWAP_LANES(a, 4);
+  if (TECC_LANES > 8) a += TECC_SWAP_LANES(a, 8);
+  memcpy(sums, &a, 4 * sizeof *sums);
+}
 
 /* Vectors that are stored in a half type. */
 typedef uint16_t vhalf __attribute__((vector_size(2 * TECC_LANES)));

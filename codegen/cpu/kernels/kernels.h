@@ -20,6 +20,8 @@ std::vector<KernelPlan> plan_pointwise_depthwise(const Node& node, const Target&
 std::vector<KernelPlan> plan_dot_gemm(const Node& node, const Target& target, const Target& best);
 std::vector<KernelPlan> plan_quantized_matmul(const Node& node, const Target& target);
 std::vector<KernelPlan> plan_attention(const Node& node, const Target& target);
+/// The variant of that plan for a few queries.
+Variant decode_attention(const Node& node, const Target& target);
 
 /// Uses `exp_for_sum` in each division by exp(x) + 1, and keeps in floats what only passes through
 /// integers.

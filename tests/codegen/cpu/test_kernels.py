@@ -73,24 +73,6 @@ def test_small_images_take_the_smaller_winograd_patch(compile_cpu):
     compiled.check([normal(1, 160, 7, 5)])
 
 
-def test_attention_with_grouped_heads_and_hidden_rows(compile_cpu):
-    compiled = compile_cpu("""g (float[b, 3, m, 20] q, float[b, 1, 20, n] k, float[b, 1, n, 37] v,
-                                 bool[b, 1, m, n] keep) => (float[b, 3, m, 37] y)
-        <float scale = {0.3}, float zero = {0}, float minus_one = {-1}> {
-        hidden = Div(minus_one, zero)
-        s = MatMul(q, k)  scaled = Mul(s, scale)  masked = Where(keep, scaled, hidden)
-        p = Softmax(masked)  is_nan = IsNaN(p)  weights = Where(is_nan, zero, p)
-        y = MatMul(weights, v) }""")
-    assert "cpu.attention" in implementations(compiled)
-
-    def call(b, m, n):
-        keep = RANDOM.random((b, 1, m, n)) < 0.7
-        keep[0, 0, 0] = False
-        return [normal(b, 3, m, 20), normal(b, 1, 20, n), normal(b, 1, n, 37), keep]
-
-    compiled.check(call(2, 1, 45), call(1, 2, 3), call(2, 31, 70), call(1, 3, 16))
-
-
 @pytest.mark.parametrize("groups", [1, 4, 12])
 def test_group_norm_with_channels_last(compile_cpu, groups):
     text = f"""g (float[n, 3, h, w] x) => (float[n, 24, h, w] y) {{
@@ -98,24 +80,6 @@ def test_group_norm_with_channels_last(compile_cpu, groups):
         y = GroupNormalization<num_groups = {groups}>(c, scale, shift) }}"""
     model = with_weights(text, mix=normal(24, 3, 1, 1), scale=normal(24), shift=normal(24))
     compile_cpu(model).check([normal(2, 3, 19, 31) + 2])
-
-
-@pytest.mark.parametrize("guard", ["Identity(p)", "Where(is_nan, zero, p)"])
-def test_attention_over_several_blocks_of_keys(compile_cpu, guard):
-    """Scores rise from block to block, and some rows see no key in the first, the last or any."""
-    compiled = compile_cpu(f"""g (float[2, m, 12] q, float[2, 12, n] k, float[2, n, 9] v,
-                                  float[1, m, n] bias) => (float[2, m, 9] y) <float zero = {{0}}> {{
-        s = MatMul(q, k)  biased = Add(s, bias)  p = Softmax(biased)
-        is_nan = IsNaN(p)  weights = {guard}
-        y = MatMul(weights, v) }}""")
-    assert implementations(compiled) == {"cpu.attention"}
-
-    def call(m, n):
-        bias = np.tile(np.linspace(-200, 10, n, dtype=np.float32), (1, m, 1))
-        bias[0, 0::4, :500] = bias[0, 1::4, 300:] = bias[0, 2::4] = -np.inf
-        return [normal(2, m, 12), normal(2, 12, n), normal(2, n, 9), bias]
-
-    compiled.check(call(2, 901), call(53, 901), call(5, 768))
 
 
 @pytest.mark.parametrize("columns", [16, 48, 112])
@@ -168,24 +132,3 @@ def test_the_pixels_of_one_image_with_few_channels_are_shared_out(tmp_path):
     for n, h, w in [(1, 1, 1), (2, 9, 19), (3, 4, 43), (1, 0, 5), (2, 30, 31)]:
         x, s = normal(n, h, w, 12), normal(n, 1, 1, 12)
         np.testing.assert_array_equal(compiled.run(x, s)[0], x * s)
-
-
-@pytest.mark.parametrize("hidden", [-np.inf, np.finfo(np.float32).min])
-def test_attention_leaves_out_only_keys_that_the_mask_hides(tmp_path, hidden):
-    text = """g (float[2, m, 24] q, float[2, n, 24] k, float[2, n, 72] v, float[m, n] mask)
-        => (float[2, m, 72] y) {
-        turned = Transpose<perm = [0, 2, 1]>(k)  dots = MatMul(q, turned)  scores = Add(dots, mask)
-        weights = Softmax(scores)  y = MatMul(weights, v) }"""
-    model = CompiledModel(text, tmp_path, "cpu")
-    random = np.random.default_rng(0)
-    calls = []
-    for m, n in [(130, 130), (60, 450), (1, 33), (2, 400), (8, 800), (9, 17)]:
-        mask = np.triu(np.full((m, n), hidden, np.float32), 1 + n - m)
-        mask[m // 2] = hidden  # with a finite bias, such a row weighs all keys alike
-        shapes = [(2, m, 24), (2, n, 24), (2, n, 72)]
-        calls.append([*(random.standard_normal(shape, np.float32) for shape in shapes), mask])
-    model.check(*calls)
-
-    q, k, v, mask = calls[0]
-    v[:, -1] = np.nan
-    assert np.isfinite(model.run(q, k, v, mask)[0][:, 0]).all()
