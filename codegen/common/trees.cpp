@@ -17,7 +17,7 @@ struct Blocking {
   int64_t most_parts;
 };
 
-constexpr Blocking kCpuBlocking{.group = 8, .rows = 128, .tasks = 16, .most_parts = 8};
+constexpr Blocking kCpuBlocking{.group = 10, .rows = 128, .tasks = 16, .most_parts = 8};
 constexpr Blocking kCudaBlocking{.group = 4, .rows = 1, .tasks = 1 << 16, .most_parts = 256};
 
 // Few rows go as deep as their trees do, so after this many steps the walk looks whether all ended.

@@ -33,14 +33,14 @@ class _Slot:
         struct.device.type, struct.ndim, struct.dtype = _abi.CPU, info.ndim, info.dtype
         struct.shape = self.sizes
 
-    def point_at(self, array: NDArray[Any]) -> bool:
+    def point_at(self, array: NDArray[Any], is_written: bool = False) -> bool:
         """False if it is not what the library can use in place."""
         if type(array) is not np.ndarray or array.dtype != self.dtype:
             return False
         try:
             address = addressof(_view_of(array))  # several times as fast as the other way
-        except TypeError:
-            if not array.flags.c_contiguous:
+        except TypeError:  # it is strided or read-only
+            if is_written or not array.flags.c_contiguous:
                 return False
             address = array.ctypes.data
         return self._describe(address, array.shape)
@@ -142,7 +142,7 @@ class _Call:
         for index, slot in enumerate(self._outputs):
             output = None if buffers is None else buffers[index]
             if output is not None:
-                if not (slot.point_at(output) and output.flags.writeable):
+                if not slot.point_at(output, True):
                     return None
             elif (sizes := self._shapes[index]) is not None:
                 output = np.empty(sizes, slot.dtype)

@@ -67,7 +67,8 @@ class Library:
             except AttributeError:
                 raise Error(f"{path} is not a model compiled by tecc") from None
 
-        self._run = function("run", c_int32, c_void_p, _TENSORS, c_size_t, _TENSORS, c_size_t)
+        # With declared parameters, ctypes would take half a microsecond to check each call.
+        self._run = function("run", c_int32)
         self._output_shapes = function(
             "output_shapes", c_int32, _TENSORS, c_size_t, c_void_p, c_size_t
         )
@@ -88,14 +89,17 @@ class Library:
             raise Error(
                 f"{path} has ABI version {self.signature.abi_version}: upgrade this package"
             )
+        self._input_count = c_size_t(self.signature.input_count)
+        self._output_count = c_size_t(self.signature.output_count)
         is_cpu = self.signature.device_type == _abi.CPU
         self._threads = (threads or 0) if is_cpu else 0
         self._device = 0 if is_cpu else device
 
     def run(self, inputs: "Array[_abi.Tensor]", outputs: "Array[_abi.Tensor]") -> None:
+        """Takes a tensor for each input and output of the signature."""
         context = self._take_context() if self._threads or self._device else None
         try:
-            if status := self._run(context, inputs, len(inputs), outputs, len(outputs)):
+            if status := self._run(context, inputs, self._input_count, outputs, self._output_count):
                 self._check(status)
             if self._device:
                 self._check(self._synchronize(context))

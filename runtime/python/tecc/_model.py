@@ -47,6 +47,7 @@ class Model:
             for index in range(signature.output_count)
         )
         self._input_names, self._output_names = _names(self._inputs), _names(self._outputs)
+        self._output_set = frozenset(self._output_names)
         states = signature.states[: signature.state_count] if signature.has("states") else []
         self._states = tuple(map(_describe, states))
         self._array_caller = ArrayCaller(self._library)
@@ -113,7 +114,8 @@ class Model:
         self, inputs: Mapping[str, Any], *, out: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
         """Gives every output by name. Those that `out` has are written into its buffers."""
-        return dict(zip(self._output_names, self._run(inputs, out), strict=True))
+        results = self._run(inputs, out)
+        return {name: results[index] for index, name in enumerate(self._output_names)}
 
     def _by_name(self, inputs: Sequence[Any], named_inputs: dict[str, Any]) -> dict[str, Any]:
         if len(inputs) > len(self._inputs):
@@ -128,18 +130,13 @@ class Model:
         self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None
     ) -> list[Any] | None:
         """None unless the call is right, and has only arrays on the host that need no copy."""
-        buffers = None
-        if out:
-            _check_known(out, self._output_names, "output")
-            buffers = list(map(out.get, self._output_names))
-        if len(inputs) != len(self._inputs):
+        if len(inputs) != len(self._inputs) or (out and not self._output_set.issuperset(out)):
             return None
-        return self._array_caller.run(list(map(inputs.get, self._input_names)), buffers)
+        buffers = [out.get(name) for name in self._output_names] if out else None
+        return self._array_caller.run([inputs.get(name) for name in self._input_names], buffers)
 
     def _run(self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None) -> list[Any]:
-        if results := self._run_arrays(inputs, out):
-            return results
-        return self._step(self._library.run, inputs, out)
+        return self._run_arrays(inputs, out) or self._step(self._library.run, inputs, out)
 
     def _step(
         self, run: Runner, inputs: Mapping[str, Any], out: Mapping[str, Any] | None
