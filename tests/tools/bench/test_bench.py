@@ -5,7 +5,8 @@ import sys
 import numpy as np
 import onnx
 
-from tests.harness import ROOT, parse_model, python_environment, run
+from tests.harness import ROOT, CompiledModel, parse_model, python_environment, run
+from tests.state import decoders
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -44,3 +45,14 @@ def test_single_ops_are_written_on_demand(tmp_path):
     flags = ["--engines", "tecc", "--threads", "1", "--rounds", "1", "--seconds", "0.01"]
     command = [sys.executable, "-m", "tools.bench", "--work", tmp_path, *flags, "MaxUnpool"]
     assert "| MaxUnpool |" in run(*command, cwd=ROOT, env=python_environment()).stdout
+
+
+def test_a_token_is_timed_at_each_length(tmp_path):
+    decoder = decoders.with_group_query_attention()
+    library = CompiledModel(decoder, tmp_path, "cpu", "--state", "auto").library
+    flags = ["--threads", "1", "--lengths", "3", "130", "--rounds", "1"]
+    command = [sys.executable, "-m", "tools.bench.tokens", library, *flags]
+    rows = run(*command, cwd=ROOT, env=python_environment()).stdout.splitlines()[2:]
+    figures = np.array([row.strip("| ").split(" | ") for row in rows], float)
+    assert figures[:, :2].tolist() == [[1, 3], [1, 130]]
+    assert (figures[:, 3:] > 0).all()
