@@ -191,3 +191,19 @@ def test_the_config_verify_python_and_tecc_run_know_a_state(tmp_path):
             )
     steps = ["--after", tmp_path / "prompt", "--data-set", tmp_path / "token"]
     run(tool("tecc-run"), tmp_path / "a.so", *steps, "--time", "--runs", 3)
+
+
+@pytest.mark.parametrize("shown", ["", ", float[total] twice"])
+def test_a_call_from_python_takes_one_step_whatever_its_outputs(tmp_path, shown):
+    text = f"""g (float[n] x, float[past] kept) => (float[total] grown{shown}) {{
+        grown = Concat<axis = 0>(kept, x)  twice = Add(grown, grown) }}"""
+    model = tecc.load(CompiledModel(text, tmp_path, "cpu", "--state", "grown=kept").library)
+    state, x = model.new_state(), np.float32([1, 2])
+    results = [state.run({"x": x}), state.run({"x": x}), state.run({"x": x[::-1]})]
+    assert state["kept"].tolist() == [1, 2, 1, 2, 2, 1]
+    if shown:
+        assert [len(result["twice"]) for result in results] == [2, 4, 6]
+        buffer = np.empty(8, np.float32)
+        assert state.run({"x": x}, out={"twice": buffer})["twice"] is buffer
+        assert buffer.tolist() == [2, 4, 2, 4, 4, 2, 2, 4]
+        assert model(x).tolist() == [2, 4]

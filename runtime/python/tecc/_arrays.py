@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tecc import _abi
-from tecc._library import Library
+from tecc._library import Library, Runner
 
 # A larger output would get fresh pages from NumPy, while the library reuses its own.
 _MOST_NUMPY_BYTES = 128 << 10
@@ -125,7 +125,9 @@ class _Call:
         self._are_shapes_stale = False
         return True
 
-    def make(self, inputs: Sequence[Any], buffers: Sequence[Any] | None) -> list[Any] | None:
+    def make(
+        self, inputs: Sequence[Any], buffers: Sequence[Any] | None, step: Runner | None
+    ) -> list[Any] | None:
         as_torch = False
         for index, slot in enumerate(self._inputs):
             shape = slot.shape
@@ -135,7 +137,8 @@ class _Call:
                     return None
             if slot.shape is not shape:
                 self._are_shapes_stale = True
-        if self._are_shapes_stale and not self._find_shapes():
+        # The shapes of a step's outputs may depend on its state.
+        if step is None and self._are_shapes_stale and not self._find_shapes():
             return None
 
         outputs, allocated = [], []
@@ -144,7 +147,7 @@ class _Call:
             if output is not None:
                 if not slot.point_at(output, True):
                     return None
-            elif (sizes := self._shapes[index]) is not None:
+            elif step is None and (sizes := self._shapes[index]) is not None:
                 output = np.empty(sizes, slot.dtype)
                 slot.point_at(output)
             else:
@@ -152,7 +155,7 @@ class _Call:
                 allocated.append(index)
             outputs.append(output)
         try:
-            self._library.run(self._input_structs, self._output_structs)
+            (step or self._library.run)(self._input_structs, self._output_structs)
         finally:  # Ctrl-C arrives once the run has ended
             for index in allocated:
                 outputs[index] = self._outputs[index].adopt(self._library)
@@ -170,7 +173,12 @@ class ArrayCaller:
         self._library = library
         self._idle: list[_Call] = []
 
-    def run(self, inputs: Sequence[Any], buffers: Sequence[Any] | None = None) -> list[Any] | None:
+    def run(
+        self,
+        inputs: Sequence[Any],
+        buffers: Sequence[Any] | None = None,
+        step: Runner | None = None,
+    ) -> list[Any] | None:
         """`buffers` has None for each new output. Gives None for a call that it cannot make."""
         if not self._is_usable:
             return None
@@ -178,6 +186,6 @@ class ArrayCaller:
             call = self._idle.pop()
         except IndexError:
             call = _Call(self._library)
-        outputs = call.make(inputs, buffers)
+        outputs = call.make(inputs, buffers, step)
         self._idle.append(call)
         return outputs

@@ -7,11 +7,13 @@ import weakref
 from collections.abc import Callable
 from ctypes import POINTER, Array, byref, c_char_p, c_int32, c_size_t, c_void_p
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from tecc import _abi
 from tecc._elf import exported_names
 from tecc._errors import Error, RunError
+
+Runner: TypeAlias = Callable[["Array[_abi.Tensor]", "Array[_abi.Tensor]"], None]
 
 _MARK = "_get_signature"  # ends exactly one export, whatever the --symbol-prefix
 _TENSORS = POINTER(_abi.Tensor)

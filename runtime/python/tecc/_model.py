@@ -12,8 +12,8 @@ from tecc import _abi
 from tecc._arrays import ArrayCaller
 from tecc._dlpack import Borrowed
 from tecc._errors import Error
-from tecc._library import Allocation, Library
-from tecc._state import Runner, State
+from tecc._library import Allocation, Library, Runner
+from tecc._state import State
 from tecc._tensors import adopt, borrow_input, borrow_output, is_torch
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -83,7 +83,7 @@ class Model:
         """A fresh one. Calling it runs a step."""
         if not self._states:
             raise Error(f"{self._path} keeps no state: compile it with --state")
-        return State(self, self._library, self._by_name, self._step)
+        return State(self, self._library, self._by_name, self._run)
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -127,25 +127,27 @@ class Model:
         return named_inputs
 
     def _run_arrays(
-        self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None
+        self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None, step: Runner | None = None
     ) -> list[Any] | None:
         """None unless the call is right, and has only arrays on the host that need no copy."""
         if len(inputs) != len(self._inputs) or (out and not self._output_set.issuperset(out)):
             return None
         buffers = [out.get(name) for name in self._output_names] if out else None
-        return self._array_caller.run([inputs.get(name) for name in self._input_names], buffers)
+        return self._array_caller.run(
+            [inputs.get(name) for name in self._input_names], buffers, step
+        )
 
-    def _run(self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None) -> list[Any]:
-        return self._run_arrays(inputs, out) or self._step(self._library.run, inputs, out)
-
-    def _step(
-        self, run: Runner, inputs: Mapping[str, Any], out: Mapping[str, Any] | None
+    def _run(
+        self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None, step: Runner | None = None
     ) -> list[Any]:
+        """A state's `step` takes the place of the library's run."""
+        if (results := self._run_arrays(inputs, out, step)) is not None:
+            return results
         _check_known(out or {}, self._output_names, "output")
         _check_known(inputs, self._input_names, "input")
         if missing := [name for name in self._input_names if name not in inputs]:
             raise TypeError(f"the inputs {missing} are missing")
-        return self._run_through_dlpack(run, inputs, out or {})
+        return self._run_through_dlpack(step or self._library.run, inputs, out or {})
 
     def _run_through_dlpack(
         self, run: Runner, inputs: Mapping[str, Any], out: Mapping[str, Any]

@@ -6,14 +6,13 @@ from ctypes import Array, byref, c_int64, c_size_t
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tecc import _abi
-from tecc._library import Allocation, Library
+from tecc._library import Allocation, Library, Runner
 from tecc._tensors import adopt, borrow_input
 
 if TYPE_CHECKING:
     from tecc._model import Model
 
 Named: TypeAlias = Mapping[str, Any]
-Runner: TypeAlias = Callable[["Array[_abi.Tensor]", "Array[_abi.Tensor]"], None]
 
 
 class State:
@@ -24,7 +23,7 @@ class State:
         model: "Model",
         library: Library,
         by_name: Callable[[Sequence[Any], dict[str, Any]], Named],
-        run_with: Callable[[Runner, Named, Named | None], list[Any]],
+        run_with: Callable[[Named, Named | None, Runner], list[Any]],
     ) -> None:
         self._model = model
         self._library = library
@@ -37,12 +36,12 @@ class State:
 
     def __call__(self, /, *inputs: Any, **named_inputs: Any) -> Any:
         """Takes a step. Gives the only output, or a tuple of them all."""
-        results = self._run_with(self._step, self._by_name(inputs, named_inputs), None)
+        results = self._run_with(self._by_name(inputs, named_inputs), None, self._step)
         return results[0] if len(results) == 1 else tuple(results)
 
     def run(self, inputs: Named, *, out: Named | None = None) -> dict[str, Any]:
         """Takes a step, as `Model.run` does a run."""
-        results = self._run_with(self._step, inputs, out)
+        results = self._run_with(inputs, out, self._step)
         return {
             info.name: result for info, result in zip(self._model.outputs, results, strict=True)
         }
