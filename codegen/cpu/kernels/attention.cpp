@@ -49,9 +49,7 @@ class AttentionBuilder {
         band_.weigh(block * block_keys_, count);
         mix(block, count);
       });
-      kernel_.loop("row", rows_, [&](Index row) {
-        band_.write(row, [&](Index e) { return band_.mixed(row, e); }, band_.total(row));
-      });
+      band_.write();
     });
   }
 

@@ -26,6 +26,10 @@ Expr zero() {
   return literal(DType::kF32, 0);
 }
 
+Expr address_of_load(Expr element) {
+  return address_of(element->buffer, element->indices[0]);
+}
+
 class DecodeAttentionBuilder {
  public:
   DecodeAttentionBuilder(KernelBuilder& kernel, Ports& ports, const Node& node, int64_t lanes)
@@ -41,7 +45,9 @@ class DecodeAttentionBuilder {
         band_(kernel, ports, node, lanes, {kMostQueries, kBlockKeys, width_}) {}
 
   void build() {
-    const Index slots = heads_ * parts_ * min(rows_, kMostQueries);
+    const Expr is_split = less(Index(1), parts_);
+    // Heads are split only while they are fewer than the wanted tasks.
+    const Index slots = min(heads_ * parts_, 2 * kWantedTasks) * min(rows_, kMostQueries);
     part_sums_ = kernel_.allocate("part_sums", DType::kF32, Scope::kGlobal, slots * width_);
     part_peaks_ = kernel_.allocate("part_peaks", DType::kF32, Scope::kGlobal, slots);
     part_totals_ = kernel_.allocate("part_totals", DType::kF32, Scope::kGlobal, slots);
@@ -50,16 +56,13 @@ class DecodeAttentionBuilder {
       const Index part = kernel_.let("part", mod(task, parts_), parts_);
       band_.place(head, 0, rows_);
       attend(part);
-      if (parts_ != 1) return keep(head, part);
-      kernel_.loop("row", rows_, [&](Index row) {
-        band_.write(row, [&](Index e) { return band_.mixed(row, e); }, band_.total(row));
-      });
+      kernel_.when(is_split, [&] { keep(head, part); }, [&] { band_.write(); });
     });
-    if (parts_ == 1) return;
-    kernel_.next_launch();
-    kernel_.loop("head", heads_, LoopKind::kParallel, [&](Index head) {
-      band_.place(head, 0, rows_);
-      kernel_.loop("row", rows_, [&](Index row) { join(head, row); });
+    kernel_.launches_when(is_split, [&] {
+      kernel_.loop("head", heads_, LoopKind::kParallel, [&](Index head) {
+        band_.place(head, 0, rows_);
+        kernel_.loop("row", rows_, [&](Index row) { join(head, row); });
+      });
     });
   }
 
@@ -76,9 +79,12 @@ class DecodeAttentionBuilder {
     kernel_.loop("block", ceildiv(seen, kBlockKeys), [&](Index block) {
       const Index first_key = first + block * kBlockKeys;
       const Index count = part_size(seen, kBlockKeys, block);
-      score(first_key, count);
+      for_each_group(count, [&](Index start, int64_t size) { score(first_key, start, size); });
       band_.weigh(first_key, count);
-      mix(first_key, count);
+      band_.for_each_element(width_, [&](Index row, Index e) {
+        band_.set_mixed(row, e, band_.mixed(row, e) * band_.decay(row));
+      });
+      for_each_group(count, [&](Index start, int64_t size) { mix(first_key, start, size); });
     });
   }
 
@@ -92,8 +98,7 @@ class DecodeAttentionBuilder {
     const int64_t line = kCacheLineFloats * byte_size(DType::kF32) / byte_size(stored(0).type());
     const Index lines = ceildiv(size, line);
     kernel_.loop("line", lines, unrolled_if_few(lines), [&](Index number) {
-      const Expr element = stored(number * line);
-      kernel_.call(intrinsics::prefetch_near, {address_of(element->buffer, element->indices[0])});
+      kernel_.call(intrinsics::prefetch_near, {address_of_load(stored(number * line))});
     });
   }
 
@@ -111,42 +116,36 @@ class DecodeAttentionBuilder {
     });
   }
 
-  /// The last group repeats the last key, and the band ignores those scores.
-  void score(Index first_key, Index count) {
-    kernel_.loop("group", ceildiv(count, kGroupKeys), [&](Index group) {
-      const Index start = group * kGroupKeys;
-      for (int64_t k = 0; k < kGroupKeys; ++k) prefetch(kKeys, first_key + start + k + kKeysAhead);
-      kernel_.loop("row", rows_, [&](Index row) {
-        const Buffer* sums =
-            kernel_.allocate("sums", DType::kF32, Scope::kRegister, kGroupKeys * lanes_);
-        for_each_in_head(kGroupKeys * lanes_,
-                         [&](Index place, Index) { kernel_.store(sums, place, zero()); });
-        for_each_in_head(head_size_, [&](Index d, Index lane) {
-          for (int64_t k = 0; k < kGroupKeys; ++k) {
-            kernel_.multiply_add(sums, k * lanes_ + lane, band_.query(row, d),
-                                 band_.in(kKeys, first_key + min(start + k, count - 1), d));
-          }
-        });
-        const Expr scores = band_.score(row, start);
-        kernel_.call(intrinsics::sum_four_vectors,
-                     {address_of(scores->buffer, scores->indices[0]), address_of(sums, 0)});
-      });
-    });
-  }
-
-  void mix(Index first_key, Index count) {
-    band_.for_each_element(width_, [&](Index row, Index e) {
-      band_.set_mixed(row, e, band_.mixed(row, e) * band_.decay(row));
-    });
+  /// Whole groups of a block's keys, and then the rest one by one.
+  void for_each_group(Index count, const std::function<void(Index start, int64_t size)>& body) {
     const Index groups = floordiv(count, kGroupKeys);
-    kernel_.loop("group", groups,
-                 [&](Index group) { mix_group(first_key, group * kGroupKeys, kGroupKeys); });
+    kernel_.loop("group", groups, [&](Index group) { body(group * kGroupKeys, kGroupKeys); });
     kernel_.loop("key", mod(count, kGroupKeys),
-                 [&](Index key) { mix_group(first_key, groups * kGroupKeys + key, 1); });
+                 [&](Index key) { body(groups * kGroupKeys + key, 1); });
   }
 
-  /// `start` counts in the block.
-  void mix_group(Index first_key, Index start, int64_t count) {
+  void score(Index first_key, Index start, int64_t count) {
+    for (int64_t k = 0; k < count; ++k) prefetch(kKeys, first_key + start + k + kKeysAhead);
+    kernel_.loop("row", rows_, [&](Index row) {
+      const Buffer* sums = kernel_.allocate("sums", DType::kF32, Scope::kRegister, count * lanes_);
+      for_each_in_head(count * lanes_,
+                       [&](Index place, Index) { kernel_.store(sums, place, zero()); });
+      for_each_in_head(head_size_, [&](Index d, Index lane) {
+        for (int64_t k = 0; k < count; ++k) {
+          kernel_.multiply_add(sums, k * lanes_ + lane, band_.query(row, d),
+                               band_.in(kKeys, first_key + start + k, d));
+        }
+      });
+      if (count == kGroupKeys) {
+        return kernel_.call(intrinsics::sum_four_vectors,
+                            {address_of_load(band_.score(row, start)), address_of(sums, 0)});
+      }
+      const auto sum = [&](Index lane) { return load(sums, lane); };
+      band_.set_score(row, start, band_.combined(Fn::kAdd, lanes_, sum));
+    });
+  }
+
+  void mix(Index first_key, Index start, int64_t count) {
     for (int64_t k = 0; k < count; ++k) prefetch(kValues, first_key + start + k + kKeysAhead);
     kernel_.loop("row", rows_, [&](Index row) {
       const Buffer* weights = kernel_.allocate("weights", DType::kF32, Scope::kRegister, count);
@@ -197,7 +196,7 @@ class DecodeAttentionBuilder {
                              load(part_sums_, slot_of(head, part, row) * width_ + e));
       });
     });
-    band_.write(row, [&](Index e) { return load(sums, e); }, total);
+    band_.write_row(row, [&](Index e) { return load(sums, e); }, total);
   }
 
   KernelBuilder& kernel_;

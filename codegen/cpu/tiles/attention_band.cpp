@@ -97,9 +97,11 @@ void AttentionBand::clear() {
 
 // Masks leave a query its first key or its own, so the others are judged by those two.
 Index AttentionBand::count_seen_keys(Index first_key, Index count) {
+  const Expr are_few = less_equal(count, Index(kSkippedKeys));
+  if (are_few == boolean(true)) return count;
   const Index earlier_keys = node_.operands[kKeys].dim(-2) - node_.result().dim(-2);
   const Buffer* end = kernel_.allocate("end", DType::kI64, Scope::kRegister);
-  kernel_.store(end, 0, Index(0));
+  kernel_.store(end, 0, select(are_few, count, Index(0)));
   const Index runs = ceildiv(count, kSkippedKeys);
   kernel_.loop("from_end", runs, [&](Index from_end) {
     const Index run = kernel_.let("run", runs - 1 - from_end, runs);
@@ -169,7 +171,13 @@ void AttentionBand::weigh(Index first_key, Index count) {
   });
 }
 
-void AttentionBand::write(Index row, const std::function<Expr(Index)>& mixed, Expr total) {
+void AttentionBand::write() {
+  kernel_.loop("row", rows_, [&](Index row) {
+    write_row(row, [&](Index e) { return mixed(row, e); }, total(row));
+  });
+}
+
+void AttentionBand::write_row(Index row, const std::function<Expr(Index)>& mixed, Expr total) {
   const Expr is_nan_row = boolean(node_.integer("zero_nan_rows") != 0) && !less(zero(), total);
   const Expr is_zero = is_nan_row || equal(node_.operands[kKeys].dim(-2), Index(0));
   kernel_.loop("column", node_.result().dim(-1), LoopKind::kVector, [&](Index e) {

@@ -30,8 +30,10 @@ class AttentionBand {
   Index count_seen_keys(Index first_key, Index count);
   /// Turns a block's scores into weights that are yet to be divided by their total.
   void weigh(Index first_key, Index count);
+  /// Writes the result for the keys so far.
+  void write();
   /// Writes a row of the result, from its weighted sum of values and the total of its weights.
-  void write(Index row, const std::function<Expr(Index e)>& mixed, Expr total);
+  void write_row(Index row, const std::function<Expr(Index e)>& mixed, Expr total);
 
   Expr in(Operand operand, Index row, Index column) const;
   Expr query(Index row, Index d) const { return load(queries_, row * head_size_ + d); }
