@@ -2,7 +2,7 @@
 
 Usage: python -m tools.bench.tokens LIBRARY
 
-The library is for cpu, with its weights inside. It keeps a state, and takes token numbers and a mask.
+The library is for cpu, with its weights inside. It keeps a state, and takes tokens and a mask.
 """
 
 import argparse

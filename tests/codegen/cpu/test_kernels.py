@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tecc
-from tests.codegen.cpu.small_models import RANDOM, implementations, normal, with_weights
+from tests.codegen.cpu.small_models import implementations, normal, with_weights
 from tests.harness import CompiledModel
 
 
