@@ -18,7 +18,8 @@ import tecc
 from tecc._programs import program
 
 PROMPT_PIECE = 128
-TOKENS_IN_A_TURN = 30
+# tecc-run's bandwidth is the best of as many reads.
+TOKENS_IN_A_TURN = 5
 
 
 def bytes_a_second(library: Path, threads: int) -> float:
@@ -36,12 +37,12 @@ def step(state: tecc.State, count: int) -> float:
     return time.perf_counter() - start
 
 
-def token_seconds(state: tecc.State) -> float:
+def token_seconds(state: tecc.State) -> list[float]:
     length, samples = state.length, []
     for _ in range(TOKENS_IN_A_TURN):
         samples.append(step(state, 1))
         state.truncate(length)
-    return statistics.median(samples)
+    return samples
 
 
 def table_row(library: Path, threads: int, length: int, rounds: int) -> str:
@@ -51,13 +52,13 @@ def table_row(library: Path, threads: int, length: int, rounds: int) -> str:
         step(state, min(PROMPT_PIECE, length - state.length))
     size = library.stat().st_size + sum(state[info.name].nbytes for info in model.states)
     # Other work on the machine moves both, so each turn is set against the reading before it.
-    turns = [(size / bytes_a_second(library, threads), token_seconds(state)) for _ in range(rounds)]
-    reading = statistics.median(reading for reading, _ in turns)
-    token = statistics.median(token for _, token in turns)
-    ratio = statistics.median(token / reading for reading, token in turns)
-    return (
-        f"| {threads} | {length} | {token * 1e3:.2f} | {size / reading / 1e9:.0f} | {ratio:.2f} |"
-    )
+    turns = []
+    for _ in range(rounds):
+        bandwidth, seconds = bytes_a_second(library, threads), token_seconds(state)
+        best, typical, reading = min(seconds), statistics.median(seconds), size / bandwidth
+        turns.append([bandwidth / 1e9, best * 1e3, best / reading, typical / reading])
+    figures = " | ".join(f"{figure:.2f}" for figure in np.median(turns, axis=0))
+    return f"| {threads} | {length} | {figures} |"
 
 
 def main() -> None:
@@ -65,9 +66,10 @@ def main() -> None:
     parser.add_argument("library", type=Path)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--lengths", type=int, nargs="+", default=[128, 2048])
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=31)
     options = parser.parse_args()
-    print("| Threads | Length | Token, ms | Bandwidth, GB/s | Ratio |\n|--:|--:|--:|--:|--:|")
+    print("| Threads | Length | Best GB/s | Best token, ms | Its ratio | The median token's |")
+    print("|--:" * 6 + "|")
     for threads in options.threads:
         for length in options.lengths:
             print(table_row(options.library, threads, length, options.rounds), flush=True)

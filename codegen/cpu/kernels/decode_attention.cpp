@@ -16,10 +16,10 @@ constexpr int64_t kMostQueries = 8;
 // The parts follow from the sizes alone, so results do not depend on the number of threads.
 constexpr int64_t kWantedTasks = 24;
 constexpr int64_t kLeastPartKeys = 64;
-constexpr int64_t kBlockKeys = 128;
+// A block's values are fetched while it is scored, and the next one's keys while it is mixed.
+constexpr int64_t kBlockKeys = 64;
 // All rows take a group of keys before any takes the next, which keeps memory evenly busy.
 constexpr int64_t kGroupKeys = 4;  // as `sum_four_vectors` takes
-constexpr int64_t kKeysAhead = 16;
 constexpr int64_t kMostUnrolledVectors = 16;
 
 Expr zero() {
@@ -125,7 +125,7 @@ class DecodeAttentionBuilder {
   }
 
   void score(Index first_key, Index start, int64_t count) {
-    for (int64_t k = 0; k < count; ++k) prefetch(kKeys, first_key + start + k + kKeysAhead);
+    for (int64_t k = 0; k < count; ++k) prefetch(kValues, first_key + start + k);
     kernel_.loop("row", rows_, [&](Index row) {
       const Buffer* sums = kernel_.allocate("sums", DType::kF32, Scope::kRegister, count * lanes_);
       for_each_in_head(count * lanes_,
@@ -146,7 +146,7 @@ class DecodeAttentionBuilder {
   }
 
   void mix(Index first_key, Index start, int64_t count) {
-    for (int64_t k = 0; k < count; ++k) prefetch(kValues, first_key + start + k + kKeysAhead);
+    for (int64_t k = 0; k < count; ++k) prefetch(kKeys, first_key + kBlockKeys + start + k);
     kernel_.loop("row", rows_, [&](Index row) {
       const Buffer* weights = kernel_.allocate("weights", DType::kF32, Scope::kRegister, count);
       for (int64_t k = 0; k < count; ++k) kernel_.store(weights, k, band_.score(row, start + k));

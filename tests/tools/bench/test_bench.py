@@ -55,4 +55,5 @@ def test_a_token_is_timed_at_each_length(tmp_path):
     rows = run(*command, cwd=ROOT, env=python_environment()).stdout.splitlines()[2:]
     figures = np.array([row.strip("| ").split(" | ") for row in rows], float)
     assert figures[:, :2].tolist() == [[1, 3], [1, 130]]
-    assert (figures[:, 3:] > 0).all()
+    assert (figures[:, 4] > 0).all()
+    assert (figures[:, 5] >= figures[:, 4]).all()
