@@ -29,7 +29,6 @@ constexpr int64_t kLeastRowsForSlabs = 16;
 constexpr int64_t kSlabTileRows = 6;
 constexpr int64_t kMostBlockColumns = 64;
 constexpr int64_t kWantedTasks = 32;
-constexpr int64_t kPrefetchedWords = 512;
 
 Expr f32(double number) {
   return literal(DType::kF32, number);
@@ -368,14 +367,11 @@ class QuantizedMatmulBuilder {
     });
   }
 
-  /// Panels follow one another in memory, and the hardware stops fetching at the end of each page.
+  /// Panels follow one another in memory.
   void prefetch(Index group) {
-    const Expr first = word_of_codes(group, 0, 0);
-    for (int64_t word = 0; word < layout_.group_words() * layout_.tile.columns;
-         word += kCacheLineFloats) {
-      kernel_.call(intrinsics::prefetch,
-                   {address_of(first->buffer, first->indices[0] + kPrefetchedWords + word)});
-    }
+    const int64_t width = layout_.tile.columns;
+    prefetch_next_page(kernel_, word_of_codes(group, 0, 0), layout_.group_words() * width);
+    prefetch_next_page(kernel_, ports_.in(kScales, block_of(group, 0)), width);
   }
 
   KernelBuilder& kernel_;

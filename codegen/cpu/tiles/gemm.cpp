@@ -30,6 +30,7 @@ struct Blocking {
   int64_t run;       // as in PanelGemm
   bool has_short_k;  // so that one short step gives whole vectors of the result
   bool prefetches;
+  bool reads_one_stream;
 };
 
 class BlockBuilder {
@@ -171,6 +172,7 @@ class BlockBuilder {
     if (widens_panels()) gemm.narrow_b = packed_panel(step, panel);
     gemm.run = blocking_.run;
     gemm.prefetches = block_.packed_b && blocking_.prefetches;
+    gemm.reads_one_stream = blocking_.reads_one_stream;
     if (c_block_ == nullptr) {
       gemm.store = [=, this](Index row, Index column, Expr value) {
         const Index place = column_block_ * blocking_.block_n + panel * tile_.columns + column;
@@ -280,6 +282,8 @@ std::unique_ptr<TileCode> tensorize(const BlockedGemm& gemm, const Target& targe
   const bool has_short_k = gemm.is_b_packed && stays_in_l2(sizes, gemm.tile.n, target) &&
                            is_multiple(sizes.n, target.lanes) &&
                            always_at_most(sizes.k, std::min(gemm.tile.k, kLongestShortK));
+  // Memory feeds Zen 5 fastest in one stream, and Zen 3, which has no AVX-512, in two.
+  const bool reads_one_stream = target.lanes == kCacheLineFloats;
   return std::make_unique<CpuTileCode>(Blocking{.sizes = sizes,
                                                 .rows = {sizes.m, gemm.block_m},
                                                 .block_n = gemm.block_n,
@@ -287,7 +291,8 @@ std::unique_ptr<TileCode> tensorize(const BlockedGemm& gemm, const Target& targe
                                                 .step_k = gemm.tile.k,
                                                 .run = run_within_step(gemm),
                                                 .has_short_k = has_short_k,
-                                                .prefetches = gemm.stages > 1});
+                                                .prefetches = gemm.stages > 1,
+                                                .reads_one_stream = reads_one_stream});
 }
 
 bool stays_in_l2(const GemmSizes& sizes, int64_t tile_n, const Target& target) {

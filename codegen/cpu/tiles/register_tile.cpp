@@ -12,6 +12,15 @@ namespace {
 // The first few tiles of a panel each fetch a share of the next, to keep memory evenly busy.
 constexpr int64_t kMostPrefetchShares = 4;
 constexpr int64_t kLeastManyRows = 48;
+constexpr int64_t kPageBytes = 4096;
+
+Expr without_cast(Expr element) {
+  return is_call(element, Fn::kCast) ? element->operands[0] : element;
+}
+
+int64_t cache_line_of(DType type) {
+  return kCacheLineFloats * byte_size(DType::kF32) / byte_size(type);
+}
 
 /// Whether a symbolic number of rows is a multiple of so many that a few slow ones do not count.
 bool are_always_many(Index rows) {
@@ -108,11 +117,12 @@ class TileMultiplier {
   void build() { multiply(place_.height); }
 
  private:
-  /// A short tile has too few accumulators to hide the latency of adding, so it keeps two sets of
-  /// them. Each takes half of K, as memory delivers two streams faster than one.
-  int64_t accumulator_sets(int64_t height) const {
+  bool is_short() const { return 2 * place_.height <= tile_.rows; }
+
+  /// A short tile has too few accumulators to hide the latency of adding, so it keeps two sets.
+  int64_t accumulator_sets() const {
     const Index steps = gemm_.run == 0 ? gemm_.k : gemm_.run;
-    return 2 * height <= tile_.rows && is_multiple(steps, 2) ? 2 : 1;
+    return is_short() && is_multiple(steps, 2) ? 2 : 1;
   }
 
   void for_each_step(int64_t sets, const std::function<void(Index k, Index set)>& body) {
@@ -120,21 +130,27 @@ class TileMultiplier {
     const Index part = floordiv(run_length, sets);
     kernel_.loop("run", gemm_.run == 0 ? 1 : floordiv(gemm_.k, run_length), [&](Index run) {
       kernel_.loop("k", part, [&](Index k) {
-        kernel_.loop("set", sets, LoopKind::kUnrolled,
-                     [&](Index set) { body(run * run_length + set * part + k, set); });
+        kernel_.loop("set", sets, LoopKind::kUnrolled, [&](Index set) {
+          body(run * run_length + (gemm_.reads_one_stream ? k * sets + set : set * part + k), set);
+        });
       });
     });
   }
 
-  void prefetch(Index k) {
-    const Expr first = (gemm_.narrow_b ? gemm_.narrow_b : gemm_.b)(0, 0);
-    const Expr panel = is_call(first, Fn::kCast) ? first->operands[0] : first;
+  void prefetch(const Element& b, Index k) {
+    const Expr panel = without_cast((gemm_.narrow_b ? gemm_.narrow_b : gemm_.b)(0, 0));
     if (!gemm_.prefetches || panel->kind != ExprKind::kLoad) return;
+    const bool reads_panel = without_cast(b(0, 0)) == panel;
+    if (is_short() && gemm_.reads_one_stream && reads_panel) {
+      return prefetch_next_page(kernel_, b(k, 0), tile_.columns);
+    }
+    // A short tile waits for memory anyway, and two streams of floats run best when left alone.
+    if (is_short() && !is_call(b(k, 0), Fn::kCast)) return;
     prefetch_next_panel(kernel_, place_, panel, tile_.columns, gemm_.k, k);
   }
 
   void multiply(int64_t height) {
-    const int64_t sets = accumulator_sets(height);
+    const int64_t sets = accumulator_sets();
     const int64_t set_size = height * tile_.columns;
     const Element& b = gemm_.narrow_b && height <= kMostNarrowRows ? gemm_.narrow_b : gemm_.b;
 
@@ -156,8 +172,7 @@ class TileMultiplier {
       }
     });
     for_each_step(sets, [&](Index k, Index set) {
-      // A short tile waits for memory anyway, and the hardware streams floats best when left alone.
-      if (2 * height > tile_.rows || is_call(b(k, 0), Fn::kCast)) prefetch(k);
+      prefetch(b, k);
       for_each_accumulator([&](Index row, Index column, Index own) {
         kernel_.multiply_add(accumulators, set * set_size + own, gemm_.a(row, k), b(k, column));
       });
@@ -222,7 +237,7 @@ void for_each_tile(KernelBuilder& kernel, const RowBlocks& blocks, Index rows, i
 
 void prefetch_next_panel(KernelBuilder& kernel, const TilePlace& place, Expr panel, int64_t width,
                          Index steps, Index step) {
-  const int64_t line = kCacheLineFloats * byte_size(DType::kF32) / byte_size(panel.type());
+  const int64_t line = cache_line_of(panel.type());
   const Index shares = min(place.count, kMostPrefetchShares);
   const Index pace = ceildiv(std::min(width, line), shares);
   const int64_t lines = ceildiv(width, line).value();
@@ -231,6 +246,16 @@ void prefetch_next_panel(KernelBuilder& kernel, const TilePlace& place, Expr pan
   for (int64_t number = 0; number < lines; ++number) {
     kernel.call(intrinsics::prefetch,
                 {address_of(panel->buffer, next_panel + (progress * lines + number) * pace)});
+  }
+}
+
+void prefetch_next_page(KernelBuilder& kernel, Expr first, int64_t count) {
+  const Expr stored = without_cast(first);
+  if (stored->kind != ExprKind::kLoad) return;
+  const DType type = stored->buffer->type;
+  const Index ahead = stored->indices[0] + kPageBytes / byte_size(type);
+  for (int64_t element = 0; element < count; element += cache_line_of(type)) {
+    kernel.call(intrinsics::prefetch_near, {address_of(stored->buffer, ahead + element)});
   }
 }
 

@@ -55,6 +55,10 @@ void for_each_tile(KernelBuilder& kernel, const RowBlocks& blocks, Index rows, i
 void prefetch_next_panel(KernelBuilder& kernel, const TilePlace& place, Expr panel, int64_t width,
                          Index steps, Index step);
 
+/// For a loop that reads on through memory, as the hardware stops fetching at the end of each page:
+/// fetches what lies a page after the `count` elements from `first`, a load or its cast, on.
+void prefetch_next_page(KernelBuilder& kernel, Expr first, int64_t count);
+
 using Element = std::function<Expr(Index row, Index column)>;
 
 /// Copies a matrix to `start` in `buffer`, as a panel of `width` with zeros past its `columns`.
@@ -74,6 +78,8 @@ struct PanelGemm {
   int64_t run = 0;
   /// Whether b is followed in memory by the panel that is needed next, from far away.
   bool prefetches = false;
+  /// Whether a short tile reads b in order, and not as two halves side by side.
+  bool reads_one_stream = false;
   /// If b is a widened copy: its source, which tiles of up to kMostNarrowRows read in its place.
   Element narrow_b;
   /// If not null, it runs before each tile.
