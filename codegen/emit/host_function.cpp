@@ -28,7 +28,10 @@ Indices cost_of(const Launch& launch, Index room) {
   for (const Buffer* buffer : launch.buffers) {
     const bool is_growing = mentions_any(buffer->size, {state_capacity()});
     if (is_growing && launch.root->is("append_in_place")) continue;
-    bytes = bytes + buffer->size * byte_size(buffer->type);
+    const auto part = launch.partial_reads.find(buffer);
+    const bool is_whole = part == launch.partial_reads.end();
+    const Index count = is_whole ? buffer->size : min(buffer->size, part->second);
+    bytes = bytes + count * byte_size(buffer->type);
   }
   const Index flops = launch.root->is("append_in_place") ? 0 : launch.flops;
   return substitute(Indices{flops, bytes}, Substitution{{state_capacity(), room}});

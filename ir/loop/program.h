@@ -46,6 +46,8 @@ struct Launch {
   const Node* root = nullptr;
   Substitution symbols;   // its own sizes, for the symbols of the kernel
   BufferOffsets offsets;  // where the kernel's tensors start in `buffers`, if not at 0
+  /// For a profile: at most how many elements it reads, of buffers that it may not read whole.
+  std::map<const Buffer*, Index> partial_reads;
 };
 
 /// A launch, or a node that the host runs itself.

@@ -1,6 +1,7 @@
 #include "ir/loop/sweeps.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "ir/ops/ops.h"
 
@@ -9,6 +10,18 @@ namespace {
 
 std::vector<Output> outputs_of(const Sweeps& sweeps) {
   return concatenated(sweeps.element_outputs, sweeps.row_outputs);
+}
+
+/// Each distinct part of the expressions.
+Exprs parts_of(const Sweeps& sweeps) {
+  Exprs parts;
+  std::unordered_set<const ExprNode*> seen;
+  const auto note = [&](Expr part) {
+    if (seen.insert(part.get()).second) parts.push_back(part);
+  };
+  for (const Reduction& reduction : sweeps.reductions) visit(reduction.value, note);
+  for (const Output& output : outputs_of(sweeps)) visit(output.value, note);
+  return parts;
 }
 
 Indices indices_in(const Sweeps& sweeps) {
@@ -64,6 +77,29 @@ std::vector<Reductions> by_sweep(const Reductions& reductions) {
     sweeps.back().push_back(reduction);
   }
   return sweeps;
+}
+
+std::map<const Buffer*, Index> count_partial_reads(const Sweeps& sweeps) {
+  const Indices variables = concatenated(sweeps.outer, sweeps.inner);
+  const Index points = product(extents_of(variables));
+  std::map<const Buffer*, Index> counts;
+  std::unordered_set<const Buffer*> tables;
+  const Exprs parts = parts_of(sweeps);
+  Indices from_data;
+  for (const Expr part : parts) {
+    if (part->kind == ExprKind::kReduce) return {};  // which reads many elements at each point
+    if (part->kind == ExprKind::kLet) from_data.push_back(part->indices[0]);
+  }
+  for (const Expr part : parts) {
+    if (part->kind != ExprKind::kLoad || part->buffer->scope != Scope::kGlobal) continue;
+    counts[part->buffer] = counts[part->buffer] + points;
+    if (mentions_any(part->indices[0], from_data)) tables.insert(part->buffer);
+  }
+  std::erase_if(counts, [&](const auto& entry) {
+    const auto& [buffer, count] = entry;
+    return !tables.contains(buffer) && !always_at_most(count, buffer->size);
+  });
+  return counts;
 }
 
 Sweeps substitute(Sweeps sweeps, const Substitution& substitution) {

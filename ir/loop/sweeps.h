@@ -1,6 +1,8 @@
 // The form in which pointwise and row kernels reach a target.
 #pragma once
 
+#include <map>
+
 #include "ir/loop/kernel.h"
 
 namespace tecc {
@@ -44,6 +46,9 @@ Index leading_address(const Sweeps& sweeps);
 
 /// Reductions that do not need one another's totals may share a sweep.
 std::vector<Reductions> by_sweep(const Reductions& reductions);
+
+/// The tensors of which a lookup or a slice may read only a part, and at most how many elements.
+std::map<const Buffer*, Index> count_partial_reads(const Sweeps& sweeps);
 
 Sweeps substitute(Sweeps sweeps, const Substitution& substitution);
 /// Reorders, splits and merges the variables for the simplest addressing.

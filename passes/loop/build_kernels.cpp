@@ -126,6 +126,11 @@ class GroupBuilder : public Ports {
 
   const std::vector<const Node*>& inlined_nodes() const { return expander_.expanded(); }
 
+  std::map<const Buffer*, Index> partial_reads() const {
+    if (group_.implementation != nullptr) return {};
+    return count_partial_reads(sweeps_);
+  }
+
   std::vector<std::string> onnx_nodes() const {
     std::vector<const Node*> nodes = expander_.expanded();
     for (const Member& member : group_.members) nodes.push_back(member.node);
@@ -338,6 +343,7 @@ class ProgramBuilder {
     std::vector<Block> launches = builder.build(lower_sweeps_);
     const std::set<const Block*> mains = main_launches(launches);
     const std::vector<std::string> nodes = builder.onnx_nodes();
+    const auto partial_reads = builder.partial_reads();
     for (Block& body : launches) {
       const Index flops = mains.contains(&body) ? flops_of(group) : 0;
       // What the host works out from a running symbol would be an argument that each token changes.
@@ -367,7 +373,7 @@ class ProgramBuilder {
         own_symbols[kernel_symbols_[known->second][k]] = substitute(symbols[k], formulas);
       }
       steps.push_back({Launch{known->second, parameters.buffers, implementation_of(group), nodes,
-                              flops, &group.root(), own_symbols, offsets}});
+                              flops, &group.root(), own_symbols, offsets, partial_reads}});
     }
   }
 

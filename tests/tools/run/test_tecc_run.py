@@ -236,6 +236,24 @@ def test_a_state_counts_its_length_and_not_its_spare_room(compile_model):
     assert (append, total) == ((0, 4 * 4), (10 * 4, (10 + 1) * 4 * 4))
 
 
+@pytest.mark.parametrize(("count", "rows_read"), [(3, 3), (5000, 1000)])
+def test_a_lookup_counts_the_rows_that_it_reads(compile_model, count, rows_read):
+    model = compile_model(
+        """g (float[1000, 8] table, int64[n] ids) => (float[n, 8] y) { y = Gather(table, ids) }"""
+    )
+    np.save("ids", np.arange(count) % 1000)
+    [(_, moved)] = traced_costs(model, "-i ids=ids.npy")
+    assert moved == count * 8 + (rows_read + count) * 8 * 4
+
+
+def test_a_slice_counts_its_own_elements(compile_model):
+    model = compile_model(
+        """g (float[1000] x) => (float[10] y) <int64[1] start = {20}, int64[1] end = {30}> {
+          y = Slice(x, start, end) }"""
+    )
+    assert [moved for _, moved in traced_costs(model)] == [2 * 10 * 4]
+
+
 def test_a_copy_before_a_product_is_not_credited_with_its_arithmetic(compile_model):
     model = compile_model(
         """g (float[1, 3, 8, 8] x, float[16, 3, 5, 5] w) => (float[1, 16, 8, 8] y) {
