@@ -35,7 +35,7 @@ Exprs certain_reads(const Exprs& values) {
   std::set<const ExprNode*> seen;
   const std::function<void(Expr)> search = [&](Expr value) {
     if (!seen.insert(value.get()).second) return;
-    const Expr stored = is_call(value, Fn::kCast) ? value->operands[0] : value;
+    const Expr stored = without_cast(value);
     if (stored->kind == ExprKind::kLoad && stored->buffer->scope == Scope::kGlobal) {
       reads.push_back(value);
     } else if (value->kind == ExprKind::kCall) {

@@ -70,6 +70,10 @@ inline bool is_call(Expr expr, Fn function) {
   return expr->kind == ExprKind::kCall && expr->function == function;
 }
 
+inline Expr without_cast(Expr expr) {
+  return is_call(expr, Fn::kCast) ? expr->operands[0] : expr;
+}
+
 /// An integer expression as an index, if it depends on no data.
 std::optional<Index> as_index(Expr expr);
 /// The value of a constant of any type.

@@ -90,12 +90,9 @@ class DecodeAttentionBuilder {
 
   void prefetch(AttentionBand::Operand operand, Index key) {
     const Index size = node_.operands[operand].dim(-1);
-    const auto stored = [&](Index column) {
-      const Expr element = band_.in(operand, key, column);
-      return is_call(element, Fn::kCast) ? element->operands[0] : element;
-    };
+    const auto stored = [&](Index column) { return without_cast(band_.in(operand, key, column)); };
     if (stored(0)->kind != ExprKind::kLoad) return;
-    const int64_t line = kCacheLineFloats * byte_size(DType::kF32) / byte_size(stored(0).type());
+    const int64_t line = cache_line_of(stored(0).type());
     const Index lines = ceildiv(size, line);
     kernel_.loop("line", lines, unrolled_if_few(lines), [&](Index number) {
       kernel_.call(intrinsics::prefetch_near, {address_of_load(stored(number * line))});

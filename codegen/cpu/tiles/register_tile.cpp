@@ -14,14 +14,6 @@ constexpr int64_t kMostPrefetchShares = 4;
 constexpr int64_t kLeastManyRows = 48;
 constexpr int64_t kPageBytes = 4096;
 
-Expr without_cast(Expr element) {
-  return is_call(element, Fn::kCast) ? element->operands[0] : element;
-}
-
-int64_t cache_line_of(DType type) {
-  return kCacheLineFloats * byte_size(DType::kF32) / byte_size(type);
-}
-
 /// Whether a symbolic number of rows is a multiple of so many that a few slow ones do not count.
 bool are_always_many(Index rows) {
   int64_t factor = 0;
@@ -192,6 +184,10 @@ class TileMultiplier {
 };
 
 }  // namespace
+
+int64_t cache_line_of(DType type) {
+  return kCacheLineFloats * byte_size(DType::kF32) / byte_size(type);
+}
 
 TileShape choose_tile(const Target& target, Index columns) {
   // Each step loads a row of b and broadcasts one element of a at a time.

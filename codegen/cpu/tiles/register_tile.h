@@ -17,6 +17,9 @@ struct TileShape {
   int64_t columns;  // a whole number of vectors
 };
 
+/// How many elements a cache line holds.
+int64_t cache_line_of(DType type);
+
 /// The tile that fills the registers while wasting little on a matrix of `columns`.
 TileShape choose_tile(const Target& target, Index columns);
 
@@ -55,8 +58,8 @@ void for_each_tile(KernelBuilder& kernel, const RowBlocks& blocks, Index rows, i
 void prefetch_next_panel(KernelBuilder& kernel, const TilePlace& place, Expr panel, int64_t width,
                          Index steps, Index step);
 
-/// For a loop that reads on through memory, as the hardware stops fetching at the end of each page:
-/// fetches what lies a page after the `count` elements from `first`, a load or its cast, on.
+/// Fetches `count` elements that lie a page beyond `first`, which is a load or its cast. The
+/// hardware's own fetching stops at the end of each page.
 void prefetch_next_page(KernelBuilder& kernel, Expr first, int64_t count);
 
 using Element = std::function<Expr(Index row, Index column)>;

@@ -188,7 +188,7 @@ class CallBuilder {
 
   /// A stored value before its rounding to a half type.
   static Expr unrounded(Expr value) {
-    return value.type() != DType::kF32 && is_call(value, Fn::kCast) ? value->operands[0] : value;
+    return value.type() == DType::kF32 ? value : without_cast(value);
   }
 
   LibraryCall describe(const Matrices& a, const Matrices& b, const Result& result) const {

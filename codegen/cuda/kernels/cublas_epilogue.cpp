@@ -79,7 +79,7 @@ std::optional<Activation> activation_of(Expr value, Expr argument) {
 }  // namespace
 
 Expr as_load(Expr value) {
-  const Expr stored = is_call(value, Fn::kCast) ? value->operands[0] : value;
+  const Expr stored = without_cast(value);
   return stored->kind == ExprKind::kLoad && compute_type(stored.type()) == value.type() ? stored
                                                                                         : Expr();
 }

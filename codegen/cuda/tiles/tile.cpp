@@ -13,9 +13,7 @@ constexpr int64_t kMostUnrolledLoads = 8;
 
 /// The chunk that `element` runs through with `lane`: whether it exists, and its address.
 std::optional<Element> as_chunk(const Element& element, Index lane, DType type) {
-  const bool is_cast =
-      element.value->kind == ExprKind::kCall && element.value->function == Fn::kCast;
-  const Expr stored = is_cast ? element.value->operands[0] : element.value;
+  const Expr stored = without_cast(element.value);
   if (stored->kind != ExprKind::kLoad || stored.type() != type) return std::nullopt;
   const Index first = stored->indices[0] - lane;
   const Expr exists = Widener(lane, lane.extent()).make_uniform(element.exists);
