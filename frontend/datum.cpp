@@ -1,4 +1,7 @@
 #include "frontend/datum.h"
+
+#include <algorithm>
+
 #include "ir/graph/tensor_ops.h"
 #include "ir/ops/quantized.h"
 
@@ -9,6 +12,9 @@ Datum Datum::tensor(Value value, Coding coding) {
 }
 
 Datum Datum::labelled(Value value, const ClassLabels& labels) {
+  const auto* names = std::get_if<std::vector<std::string>>(&labels);
+  const auto has_zero_byte = [](const std::string& name) { return name.find('\0') != name.npos; };
+  if (names && std::ranges::any_of(*names, has_zero_byte)) refuse("a label has a zero byte");
   return {.kind = Kind::kTensor, .value = value, .labels = std::make_shared<ClassLabels>(labels)};
 }
 
@@ -18,11 +24,15 @@ Value Datum::as_tensor() const {
 }
 
 std::string to_string(const Datum& datum) {
+  if (datum.is_strings()) return cat("string", datum.value.shape());
   if (datum.is_tensor()) return cat(datum.type(), datum.value.shape());
   return datum ? "a sequence" : "nothing";
 }
 
 Datum constant_datum(Builder& builder, const OnnxTensor& tensor) {
+  if (tensor.type_code == kStringCode) {
+    return Datum::labelled(builder.constant(tensor.data), tensor.strings);
+  }
   const ElementType type = element_type(tensor.type_code);
   const Value data = builder.constant(tensor.data);
   if (!tensor.packed_dims) return Datum::tensor(data, type.coding);

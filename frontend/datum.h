@@ -26,7 +26,8 @@ struct Datum {
   Coding coding = Coding::kNone;
   Values items;
   CommonSizes common_sizes;  ///< of a ragged sequence
-  /// Of a tensor that stands for maps or for strings, and so can only be an output of the model.
+  /// Of scores that stand for maps, or of integers that stand for strings. Nothing may compute with
+  /// those.
   std::shared_ptr<const ClassLabels> labels;
 
   /// A null value gives nothing.
@@ -40,6 +41,8 @@ struct Datum {
 
   explicit operator bool() const { return kind != Kind::kNothing; }
   bool is_tensor() const { return kind == Kind::kTensor; }
+  bool has_labels() const { return labels != nullptr; }
+  bool is_strings() const { return has_labels() && !is_float(value.dtype()); }
   bool is_sequence() const { return kind != Kind::kNothing && !is_tensor(); }
   /// These two refuse what is no tensor.
   Value as_tensor() const;

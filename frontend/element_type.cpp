@@ -47,7 +47,6 @@ constexpr auto kTypes = std::to_array<TypeRow>({
     {28, "float6e3m2", {kU8, kE3M2}, 6, kDLFloat6_e3m2fn},
 });
 
-constexpr int kStringCode = 8;
 constexpr int kComplex64Code = 14;
 constexpr int kComplex128Code = 15;
 

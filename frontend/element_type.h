@@ -5,6 +5,9 @@
 
 namespace tecc {
 
+/// ONNX's code for strings, which are no element type here.
+inline constexpr int kStringCode = 8;
+
 enum class Coding : uint8_t {
   kNone,
   kE4M3FN,

@@ -103,7 +103,9 @@ std::vector<std::string> OnnxOp::texts(const std::string& name) const {
 }
 
 OnnxTensor OnnxOp::tensor(const std::string& name) const {
-  return get<OnnxTensor>(name);
+  OnnxTensor given = get<OnnxTensor>(name);
+  if (given.type_code == kStringCode) refuse("strings are not supported in '", name, "'");
+  return given;
 }
 
 const OnnxGraph& OnnxOp::graph(const std::string& name) const {

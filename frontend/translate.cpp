@@ -11,6 +11,7 @@
 #include "frontend/proto/revisions.h"
 #include "frontend/proto/schema.h"
 #include "frontend/shape_limits.h"
+#include "ir/ops/ops.h"
 #include "tecc/tensor_ops.h"
 
 namespace tecc {
@@ -20,6 +21,10 @@ namespace {
 constexpr int kMostNesting = 100;
 constexpr int64_t kMostNodes = 2'000'000;
 constexpr size_t kMostNamesListed = 10;
+
+constexpr std::string_view kBlockedLayoutAdvice =
+    "\nONNX Runtime laid the weights of the nchwc ops out for one processor, and the file does not "
+    "say which. Compile the original model, or one saved with ORT_ENABLE_EXTENDED.";
 
 const OnnxFunction* local_function(const OnnxModel& model, const OnnxNode& node) {
   // A plugin's importer takes the place of a model's own definition of the op.
@@ -50,8 +55,25 @@ void check_signature(const Schema& schema, const OnnxNode& node, const OnnxAttri
   }
 }
 
-bool has_labels(const Datum& datum) {
-  return datum.labels != nullptr;
+void refuse_labels(const Data& data) {
+  if (std::ranges::any_of(data, &Datum::has_labels)) {
+    refuse("maps and strings can only be outputs of the model");
+  }
+}
+
+/// Whether the node's output has the labels of its first input: converters look a class's name up
+/// in a tensor of strings, and reshape the result.
+bool passes_labels_on(const OnnxNode& node, const Data& inputs) {
+  static const std::set<std::pair<std::string, std::string>> movers{
+      {"ai.onnx.ml", "ArrayFeatureExtractor"},
+      {"", "Flatten"},
+      {"", "Gather"},
+      {"", "Reshape"},
+      {"", "Squeeze"},
+      {"", "Unsqueeze"}};
+  if (inputs.empty() || !inputs[0].has_labels()) return false;
+  return node.op == "Identity" ||
+         (inputs[0].is_strings() && movers.contains({node.domain, node.op}));
 }
 
 std::string shortened(const std::string& text) {
@@ -140,7 +162,9 @@ class NameScope final : public GraphScope {
     }
     import_in_rank_branches(builder(), inner, graph, *answers_, false);
     restore_origin();
-    return inner.outputs_of(graph);
+    const Data outputs = inner.outputs_of(graph);
+    refuse_labels(outputs);
+    return outputs;
   }
 
   Data import_main(const Data& inputs) {
@@ -183,11 +207,12 @@ class NameScope final : public GraphScope {
     try {
       if (++translation_.nodes_imported > kMostNodes) refuse_size();
       for (const std::string& name : node.inputs) inputs.push_back(lookup(name));
-      if (node.op != "Identity" && std::ranges::any_of(inputs, has_labels)) {
-        refuse("maps and strings can only be outputs of the model");
-      }
+      const bool keeps_labels = passes_labels_on(node, inputs);
+      refuse_labels(keeps_labels ? trimmed(inputs, 1) : inputs);
       restore_origin();
-      define_outputs(node, outputs_of(node, inputs));
+      Data outputs = outputs_of(node, inputs);
+      if (keeps_labels) outputs.at(0).labels = inputs[0].labels;
+      define_outputs(node, std::move(outputs));
     } catch (const NodeError&) {
       throw;
     } catch (const UserError& error) {
@@ -348,6 +373,8 @@ void refuse_unsupported_ops(const OnnxModel& model) {
     message += cat("\n  ", op, " at ", join(names));
     if (count > names.size()) message += cat(" and ", count - names.size(), " more nodes");
   }
+  if (message.find("\n  com.microsoft.nchwc.") != std::string::npos)
+    message += kBlockedLayoutAdvice;
   refuse(message);
 }
 

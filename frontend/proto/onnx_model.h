@@ -14,6 +14,8 @@ struct OnnxTensor {
   Tensor data;  ///< one code per element; empty if tecc does not have the type
   /// Of an initializer with codes of 2 or 4 bits. `data` then has its bytes, as the file does.
   std::optional<Integers> packed_dims;
+  /// Of a tensor of strings. `data` then has their numbers in this list.
+  std::vector<std::string> strings;
 };
 
 struct OnnxGraph;

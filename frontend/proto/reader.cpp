@@ -49,6 +49,16 @@ std::string bytes_of(const Numbers& numbers, size_t width) {
   return bytes;
 }
 
+OnnxTensor numbered_strings(const onnx::TensorProto& proto) {
+  const Tensor layout(DType::kI64, {proto.dims().begin(), proto.dims().end()}, nullptr);
+  if (layout.size() != proto.string_data_size()) {
+    refuse("its shape is ", layout.dims(), ", but it has ", proto.string_data_size(), " strings");
+  }
+  Tensor numbers(DType::kI64, layout.dims());
+  for (int64_t k = 0; k < numbers.size(); ++k) numbers.set(k, {.integer = k});
+  return {kStringCode, numbers, {}, {proto.string_data().begin(), proto.string_data().end()}};
+}
+
 std::string take_bytes(onnx::TensorProto& proto, DType dtype) {
   if (proto.has_raw_data()) return std::move(*proto.mutable_raw_data());
   switch (dtype) {
@@ -164,9 +174,10 @@ class ProtoReader {
 
   OnnxTensor tensor(onnx::TensorProto& proto, bool may_stay_packed = false) {
     const auto type = find_element_type(proto.data_type());
-    if (!type) return {proto.data_type()};
+    if (!type && proto.data_type() != kStringCode) return {proto.data_type()};
     try {
       check_rank(proto.dims_size());
+      if (!type) return numbered_strings(proto);
       const Tensor layout(type->dtype, {proto.dims().begin(), proto.dims().end()}, nullptr);
       const bool has_byte_for_each = bits_of(*type) == 6 && proto.int32_data_size() != 0;
       const int bits = has_byte_for_each ? 8 : bits_of(*type);
@@ -201,14 +212,16 @@ class ProtoReader {
 
   OnnxTensor densify(onnx::SparseTensorProto& proto) {
     const OnnxTensor values = tensor(*proto.mutable_values());
-    const Tensor places = tensor(*proto.mutable_indices()).data;
+    const OnnxTensor indices = tensor(*proto.mutable_indices());
+    const Tensor& places = indices.data;
     check_rank(proto.dims_size());
     const Integers dims(proto.dims().begin(), proto.dims().end());
     const int64_t size = Tensor(values.data.dtype(), dims, nullptr).size();
     // A place is an address, or a row of coordinates.
     const Integers extents = places.dims().size() == 2 ? dims : Integers{size};
     const std::string name = cat("the sparse tensor '", proto.values().name(), "'");
-    if (places.dtype() != DType::kI64 ||
+    if (values.type_code == kStringCode) refuse(name, " has strings, which are not supported");
+    if (indices.type_code != onnx::TensorProto::INT64 ||
         places.size() != values.data.size() * std::ssize(extents)) {
       refuse(name, " has indices that do not match its values");
     }

@@ -74,9 +74,10 @@ def with_concat():
     )
 
 
-def with_group_query_attention():
+def with_group_query_attention(window=None):
     """As onnxruntime-genai's builder writes it, with a name for the size of a head."""
     cache = "float[batch, 1, past, size]"
+    sliding = f", local_window_size = {window}, sliding_window_cache = 1" if window else ""
     text = f"""g (int64[batch, count] ids, int64[batch, total] mask,
             {cache} "past_key_values.0.key", {cache} "past_key_values.0.value")
         => (float[batch, count, {WORDS}] logits,
@@ -87,7 +88,7 @@ def with_group_query_attention():
         lasts = Cast<to = 6>(ends)
         shape = Shape(mask)  length = Gather(shape, one)  length32 = Cast<to = 6>(length)
         a, "present.0.key", "present.0.value" = com.microsoft.GroupQueryAttention
-            <num_heads = {HEADS}, kv_num_heads = 1, do_rotary = 1>
+            <num_heads = {HEADS}, kv_num_heads = 1, do_rotary = 1{sliding}>
             (q, k, v, "past_key_values.0.key", "past_key_values.0.value", lasts, length32, cos, sin)
         logits = MatMul(a, head) }}"""
     random = np.random.default_rng(1)

@@ -74,6 +74,15 @@ def test_a_padded_batch_over_several_doublings(compile_model, target, precision)
     check_steps(model, reference_for(graph), actions, view=last_position)
 
 
+def test_a_sliding_cache_starts_empty_and_keeps_one_window(compile_model, target):
+    graph = decoders.with_group_query_attention(window=5)
+    model = compile_model(graph, "--state", "auto", *one_arch(target))
+    text = Text([0])
+    actions = [text.step(count) for count in (3, 1, 1, 1, 9, 1)] + [("__getitem__", KEY)]
+    window = {name: np.zeros((1, 1, 5, SIZE), np.float32) for name in (KEY, VALUE)}
+    check_steps(model, Stateless(graph, lambda _: window), actions)
+
+
 def test_group_query_attention_writes_each_sample_at_its_own_length(compile_model, target):
     graph = decoders.with_group_query_attention()
     model = compile_model(graph, "--state", "auto", "--last", "logits:-2", *one_arch(target))

@@ -1,4 +1,5 @@
 // Attention as ONNX Runtime's optimiser fuses it, with padding masks, and its relatives.
+#include <algorithm>
 #include <cfloat>
 
 #include "frontend/ops/contrib/contrib.h"
@@ -10,21 +11,53 @@
 namespace tecc {
 namespace {
 
-Value import_rotary_embedding(const OnnxOp& op) {
+/// `angles` picks [batch, position, pair] from the table of cosines, or from that of sines.
+Value rotate_by_tables(const OnnxOp& op, const std::function<Value(Value table)>& angles) {
   accept_only(op, "is_packed_batching", 0);
   if (op.number("scale", 1) != 1) refuse("the attribute 'scale' is not supported");
+  const Value cosines = op.input_of_rank(2, 2);
+  const Index head_count = op.flag("num_heads")
+                               ? positive(op, "num_heads")
+                               : floordiv(op.input_of_rank(0, 3, 4).dim(-1), cosines.dim(1) * 2);
+  return rotate_input(op, head_count, angles(cosines), angles(op.input_of_rank(3, 2)));
+}
+
+Value import_rotary_embedding(const OnnxOp& op) {
   const Value x = op.input_of_rank(0, 3, 4);
   Value positions = op.input(1);
   // A single number is the position of the first token.
   if (positions.rank() < 2) {
     positions = map(op, Fn::kAdd, {as_scalar(op, positions), iota(op, x.dim(-2), 1, 2)});
   }
-  const auto table = [&](int input) {
-    return gather(op, op.input_of_rank(input, 2), positions, 0);
+  return rotate_by_tables(op, [&](Value table) { return gather(op, table, positions, 0); });
+}
+
+/// A token has a position in time, in height and in width, and each pair turns by one of them.
+Value import_multimodal_rotary_embedding(const OnnxOp& op) {
+  const Integers sections = op.integers("mrope_section");
+  const auto is_count = [](int64_t count) { return count >= 0 && count <= INT32_MAX; };
+  if (sections.size() != 3 || !std::ranges::all_of(sections, is_count)) {
+    refuse("'mrope_section' needs three numbers of pairs");
+  }
+  const bool take_turns = op.flag("mrope_layout");
+  if (take_turns) accept_only(op, "mrope_layout", 1);
+  const auto is_of_section = [&](Index pair, int k) {
+    if (take_turns) return equal(mod(pair, 3), Index(k)) && less(pair, Index(sections[k] * 3));
+    return less_equal(Index(k == 1 ? sections[0] : sections[0] + sections[1]), pair);
   };
-  const Index head_count = op.flag("num_heads") ? positive(op, "num_heads")
-                                                : floordiv(x.dim(-1), op.input(2).dim(1) * 2);
-  return rotate_input(op, head_count, table(2), table(3));
+  const Value given = op.input_of_rank(1, 3);
+  const Value positions = require_shape(op, given, replaced(given.shape(), 0, 3));
+  return rotate_by_tables(op, [&](Value table) {
+    const Value used =
+        slice(op, table, 1, 0, min(table.dim(1), sections[0] + sections[1] + sections[2]));
+    const Value all = gather(op, used, positions, 0);
+    return compute(op, {all.dtype(), trimmed(all.shape(), 1)},
+                   [&](const Indices& at, const Reader& read) {
+                     const auto angle = [&](int k) { return read(all, inserted(at, 0, k)); };
+                     return select(is_of_section(at[2], 2), angle(2),
+                                   select(is_of_section(at[2], 1), angle(1), angle(0)));
+                   });
+  });
 }
 
 /// For a mask of each sample's end, which may be followed by their starts or by offsets.
@@ -171,6 +204,7 @@ Importers contrib_attention_importers() {
       {"LinearAttention", import_linear_attention},
       {"LinearAttentionGate", import_linear_attention_gate},
       {"MultiHeadAttention", import_multi_head_attention},
+      {"MRotaryEmbedding", import_multimodal_rotary_embedding},
       {"RotaryEmbedding", import_rotary_embedding},
   });
 }

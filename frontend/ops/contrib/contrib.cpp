@@ -1,5 +1,7 @@
 #include "frontend/ops/contrib/contrib.h"
 
+#include "ir/ops/quantized.h"
+
 namespace tecc {
 
 Importers in_microsoft_domain(Importers rows) {
@@ -14,6 +16,18 @@ void accept_only(const OnnxOp& op, const std::string& name, int64_t value) {
 Value standard_op(const OnnxOp& op, const std::string& type, int opset, const Values& inputs,
                   std::optional<OnnxAttributes> attributes) {
   return op.as(type, opset, Outputs(inputs).data, std::move(attributes)).at(0).value;
+}
+
+int bits_attribute(const OnnxOp& op, const std::string& name, int fallback) {
+  const int64_t bits = op.integer(name, fallback);
+  if (bits != 2 && bits != 4 && bits != 8) refuse("weights of ", bits, " bits are not supported");
+  return static_cast<int>(bits);
+}
+
+Value unpack_row(Builder& builder, Value bytes, int bits, Index count) {
+  const Shape shape = replaced(bytes.shape(), bytes.rank() - 1, ceildiv(count * bits, 8));
+  const Value codes = unpack_codes(builder, require_shape(builder, bytes, shape), bits);
+  return slice(builder, codes, bytes.rank() - 1, 0, count);
 }
 
 Value channels_first(Builder& builder, Value x) {

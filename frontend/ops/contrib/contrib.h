@@ -18,6 +18,11 @@ void accept_only(const OnnxOp& op, const std::string& name, int64_t value);
 Value standard_op(const OnnxOp& op, const std::string& type, int opset, const Values& inputs,
                   std::optional<OnnxAttributes> attributes = {});
 
+/// An attribute that gives the width of a weight's code.
+int bits_attribute(const OnnxOp& op, const std::string& name, int fallback = 4);
+/// The first `count` codes along the last axis.
+Value unpack_row(Builder& builder, Value bytes, int bits, Index count);
+
 /// From [batch, places..., channel] to ONNX's order, and back.
 Value channels_first(Builder& builder, Value x);
 Value channels_last(Builder& builder, Value x);

@@ -26,6 +26,10 @@ Value import_bias_add(const OnnxOp& op) {
   return standard_op(op, "Sum", 13, {op.input(0), op.input(1), op.input(2)});
 }
 
+Value import_gated_add(const OnnxOp& op) {
+  return map(op, Fn::kAdd, {op.input(0), map(op, Fn::kMul, {op.input(1), op.input(2)})});
+}
+
 Value import_bias_split_gelu(const OnnxOp& op) {
   const Value x = add_bias(op, op.input_of_rank(0, 3), op.input(1));
   return map(op, x.dtype(), split(op, x, 2, Indices(2, floordiv(x.dim(2), 2))),
@@ -146,6 +150,7 @@ Importers contrib_fused_importers() {
       {"FusedConv", import_fused_conv},
       {"FusedGemm", import_fused_gemm},
       {"FusedMatMul", import_fused_matmul},
+      {"GatedAdd", import_gated_add},
       {"GemmFastGelu", import_gemm_fast_gelu},
       {"NhwcConv", import_nhwc_conv},
       {"NhwcFusedConv", import_nhwc_fused_conv},

@@ -61,14 +61,56 @@ class GroupQueryAttention {
     normalize_heads(0, kQueryNorm, "q_norm_epsilon");
     normalize_heads(1, kKeyNorm, "k_norm_epsilon");
     rotate();
-    const Value keys = present(kPastKey, qkv_[1]);
-    const Value values = present(kPastValue, qkv_[2]);
-    const Value weights = weigh(slice(op_, keys, 2, 0, total_));
-    const Value y = weigh_values(op_, weights, slice(op_, values, 2, 0, total_));
-    return {merge_heads(op_, convert(op_, y, qkv_[0].dtype())), keys, values};
+    return op_.flag("sliding_window_cache") ? with_sliding_cache() : with_whole_cache();
   }
 
  private:
+  Values with_whole_cache() const {
+    const Value keys = present(kPastKey, qkv_[1]);
+    const Value values = present(kPastValue, qkv_[2]);
+    return {attend(slice(op_, keys, 2, 0, total_), slice(op_, values, 2, 0, total_)), keys, values};
+  }
+
+  /// The cache has only the latest positions, from row 0 on. When it is full, it drops all that
+  /// have left the window. One that is shorter than the window, as a fresh state is, grows to that.
+  Values with_sliding_cache() {
+    if (op_.has_input(kBias)) refuse("a bias is not supported with 'sliding_window_cache'");
+    require(op_, equal(qkv_[1].dim(2), count_), "a sliding cache needs a new key for each query");
+    const Index window = positive(op_, "local_window_size");
+    const Index capacity = max(room(), window);
+    const auto dropped = [&](Expr length) {
+      const Expr step = capacity - window + 1;
+      return max(length - window, Index(0)) / step * step;
+    };
+    const Value before = unary(op_, firsts_, dropped);
+    const Value now = map(op_, Fn::kSub, {unary(op_, ends_, dropped), before});
+    // From here on, positions count the rows of the past.
+    firsts_ = map(op_, Fn::kSub, {firsts_, before});
+    ends_ = map(op_, Fn::kSub, {ends_, before});
+    total_ = room() + count_;
+    const Value keys = present(kPastKey, qkv_[1]);
+    const Value values = present(kPastValue, qkv_[2]);
+    return {attend(keys, values), rows_from(keys, now, capacity), rows_from(values, now, capacity)};
+  }
+
+  /// Each sample's rows from its entry of `starts` on, and then zeros, `count` in all.
+  Value rows_from(Value cache, Value starts, Index count) const {
+    const TensorType type{cache.dtype(), replaced(cache.shape(), 2, count)};
+    return compute(op_, type, [&](const Indices& at, const Reader& read) {
+      const Expr row = read(starts, {at[0]}) + at[2];
+      const Expr kept =
+          with_index(row, cache.dim(2), [&](Index k) { return read(cache, replaced(at, 2, k)); });
+      return if_then_else(in_range(row, cache.dim(2)), kept, like(kept, 0));
+    });
+  }
+
+  Value attend(Value keys, Value values) const {
+    return merge_heads(op_, convert(op_, weigh_values(op_, weigh(keys), values), qkv_[0].dtype()));
+  }
+
+  /// The rows of the past, which need not all be in use.
+  Index room() const { return op_.has_input(kPastKey) ? op_.input_of_rank(kPastKey, 4).dim(2) : 0; }
+
   Value per_sample(Input input) const {
     return convert(op_, reshape(op_, op_.input(input), {qkv_[0].dim(0)}), DType::kI64);
   }
@@ -83,7 +125,6 @@ class GroupQueryAttention {
 
   void refuse_other_caches() const {
     accept_only(op_, "qk_output", 0);
-    accept_only(op_, "sliding_window_cache", 0);
     op_.choice("k_quant_type", {"NONE"});
     op_.choice("v_quant_type", {"NONE"});
     op_.ignore("kv_cache_bit_width");

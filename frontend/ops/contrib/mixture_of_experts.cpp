@@ -1,27 +1,33 @@
-// MoE: each token goes through the feed-forward layers that its router scores highest.
+// MoE and QMoE: each token goes through the feed-forward layers that its router scores highest.
 #include <cmath>
 
 #include "frontend/ops/contrib/contrib.h"
 #include "frontend/ops/math/activations.h"
 #include "frontend/ops/nn/experts.h"
+#include "ir/ops/quantized.h"
 
 namespace tecc {
 namespace {
 
 /// For each token, the shares of its experts in the output, and their numbers.
-Values route(const OnnxOp& op, Value logits) {
+Values route(const OnnxOp& op, Value logits, Value given_shares) {
   accept_only(op, "use_sparse_mixer", 0);
   const Value count = integer_vector(op, {positive(op, "k", 1)});
-  const auto best = [&](Value x) {
-    return op.as("TopK", 11, {Datum::tensor(x), Datum::tensor(count)}, OnnxAttributes());
+  const Data best = op.as("TopK", 11, Outputs(Values{logits, count}).data, OnnxAttributes());
+  const Value experts = best[1].value;
+  const auto of_chosen = [&](Value scores) {
+    const OnnxAttributes along_experts{{"axis", int64_t{1}}};
+    return standard_op(op, "GatherElements", 13, {scores, experts}, along_experts);
   };
-  if (op.flag("normalize_routing_weights")) {
-    const Data chosen = best(logits);
-    return {softmax(op, chosen[0].value, {1}), chosen[1].value};
+  if (!op.flag("normalize_routing_weights")) {
+    return {of_chosen(given_shares ? given_shares : softmax(op, logits, {1})), experts};
   }
-  const Value experts = best(logits)[1].value;
-  const OnnxAttributes along_experts{{"axis", int64_t{1}}};
-  return {standard_op(op, "GatherElements", 13, {softmax(op, logits, {1}), experts}, along_experts),
+  if (!given_shares) return {softmax(op, best[0].value, {1}), experts};
+  const Value shares = of_chosen(given_shares);
+  const auto normalized = [](const Exprs& in) {
+    return select(is_zero(in[1]), in[1], in[0] / in[1]);
+  };
+  return {map(op, shares.dtype(), {shares, reduce(op, Fn::kAdd, shares, {1})}, normalized),
           experts};
 }
 
@@ -54,42 +60,97 @@ Values unfuse(Builder& builder, Value both, bool are_halves) {
   return {pick(builder, pairs, axis, 0), pick(builder, pairs, axis, 1)};
 }
 
-Value import_moe(const OnnxOp& op) {
+/// Multiplies tiles by an expert's layer: 0 is the gate, 1 the last one and 2 the linear part.
+using Layers = std::function<Value(const ExpertTiles& tiles, Value rows, int layer)>;
+
+/// If there are `given_shares`, the router's scores only choose the experts.
+Value mix_experts(const OnnxOp& op, Value given_shares, bool has_third_layer,
+                  const Layers& project) {
   const Value x = op.input_of_rank(0, 2, 3);
-  const Index width = x.dim(-1);
-  const Value tokens = reshape(op, x, {product(trimmed(x.shape(), 0, 1)), width});
+  const Value tokens = reshape(op, x, {product(trimmed(x.shape(), 0, 1)), x.dim(-1)});
   const Index experts = op.input_of_rank(2, 3).dim(0);
-  const Values routes =
-      route(op, widened(op, require_shape(op, op.input(1), {tokens.dim(0), experts})));
-  const ExpertTiles tiles(op, routes[1], experts);
-  // Older files declare the last two axes of the weights swapped, over the same data.
-  const auto project = [&](Value rows, int input) {
-    const Value given = op.input_of_rank(input, 3);
-    const Index outputs = floordiv(given.dim(1) * given.dim(2), rows.dim(2));
-    const Value weights = reshape(op, given, {experts, outputs, rows.dim(2)});
-    return tiles.project(rows, swap_last_axes(op, weights), op.optional_input(input + 1));
+  const auto per_expert = [&](Value scores) {
+    return scores ? widened(op, require_shape(op, scores, {tokens.dim(0), experts})) : scores;
   };
+  const Values routes = route(op, per_expert(op.input(1)), per_expert(given_shares));
+  const ExpertTiles tiles(op, routes[1], experts);
 
   const std::string type = op.choice(
       "activation_type", {"relu", "gelu", "silu", "swiglu", "geglu", "relu2", "identity"});
   const bool are_halves = op.integer("swiglu_fusion", 0) == 2;
   const Value rows = tiles.deal(tokens);
-  Values parts{project(rows, 2)};
-  if (op.has_input(6)) {
-    parts.push_back(project(rows, 6));
+  Values parts{project(tiles, rows, 0)};
+  if (has_third_layer) {
+    parts.push_back(project(tiles, rows, 2));
   } else if (type.ends_with("glu")) {
     parts = unfuse(op, parts[0], are_halves);
   }
-  const Value results = tiles.collect(project(activate(op, type, parts), 4));
+  const Value results = tiles.collect(project(tiles, activate(op, type, parts), 1));
   const Value shares = map(op, routes[0].dtype(), {results, unsqueeze(op, routes[0], 2)},
                            [](const Exprs& in) { return in[0] * in[1]; });
   return reshape(op, convert(op, reduce(op, Fn::kAdd, shares, {1}), x.dtype()), x.shape());
 }
 
+Value import_moe(const OnnxOp& op) {
+  return mix_experts(op, {}, op.has_input(6), [&](const ExpertTiles& tiles, Value rows, int layer) {
+    const int input = 2 + 2 * layer;
+    // Older files declare the last two axes of the weights swapped, over the same data.
+    const Value given = op.input_of_rank(input, 3);
+    const Index outputs = floordiv(given.dim(1) * given.dim(2), rows.dim(2));
+    const Value weights = reshape(op, given, {given.dim(0), outputs, rows.dim(2)});
+    return tiles.project(rows, swap_last_axes(op, weights), op.optional_input(input + 1));
+  });
+}
+
+/// QMoE's weights as [tiles, out, in]. Only those of the chosen experts are unpacked.
+Value unpacked_weights(const OnnxOp& op, const ExpertTiles& tiles, int layer, Index depth) {
+  const int bits = bits_attribute(op, cat("fc", layer + 1, "_expert_weight_bits"),
+                                  bits_attribute(op, "expert_weight_bits"));
+  const Value bytes = op.input_of_rank(2 + 3 * layer, 3);
+  const Value scales = op.input_of_rank(3 + 3 * layer, 2, 3);
+  const Index experts = bytes.dim(0);
+  const Index outputs = scales.dim(1);
+  // Files for a GPU leave `weights_prepacked` out too, and have their bytes as [experts, in, out].
+  if (bytes.dim(1) != outputs) {
+    refuse("the weights have ", bytes.dim(1), " rows for ", outputs,
+           " of scales: those that are prepacked for a GPU are not supported");
+  }
+  const Index block_size =
+      scales.rank() == 3 && op.flag("block_size") ? positive(op, "block_size") : depth;
+  const Index blocks = floordiv(depth, block_size);
+  const auto per_block = [&](Value x) { return reshape(op, x, {x.dim(0), outputs, blocks, 1}); };
+
+  Value zero_points = scalar(op, literal(DType::kU8, 1 << (bits - 1)));
+  if (op.has_input(11 + layer)) {
+    const Value packed = tiles.for_each_tile(op.input_of_rank(11 + layer, 2, 3));
+    zero_points = per_block(unpack_row(op, packed, bits, packed.rank() == 3 ? blocks : outputs));
+  }
+  const Shape by_block{experts, outputs, blocks, floordiv(block_size * bits, 8)};
+  const Value codes = unpack_codes(op, tiles.for_each_tile(reshape(op, bytes, by_block)), bits);
+  const Value weights = dequantize(op, op.input(0).dtype(), *WeightFormat::named(cat("uint", bits)),
+                                   codes, per_block(tiles.for_each_tile(scales)), zero_points);
+  return reshape(op, weights, {weights.dim(0), outputs, depth});
+}
+
+Value import_quantized_moe(const OnnxOp& op) {
+  op.choice("quant_type", {"int"});
+  if (op.flag("weights_prepacked")) accept_only(op, "weights_prepacked", -1);
+  for (const char* name : {"accuracy_level", "block_size", "fc3_expert_weight_bits"})
+    op.ignore(name);
+  const auto project = [&](const ExpertTiles& tiles, Value rows, int layer) {
+    const auto weights = [&](bool swapped) {
+      const Value unpacked = unpacked_weights(op, tiles, layer, rows.dim(2));
+      return swapped ? unpacked : swap_last_axes(op, unpacked);
+    };
+    return tiles.project(rows, weights, op.optional_input(4 + 3 * layer));
+  };
+  return mix_experts(op, op.optional_input(14), op.has_input(8), project);
+}
+
 }  // namespace
 
 Importers mixture_of_experts_importers() {
-  return in_microsoft_domain({{"MoE", import_moe}});
+  return in_microsoft_domain({{"MoE", import_moe}, {"QMoE", import_quantized_moe}});
 }
 
 }  // namespace tecc

@@ -7,22 +7,9 @@
 namespace tecc {
 namespace {
 
-int bits_attribute(const OnnxOp& op) {
-  const int64_t bits = op.integer("bits", 4);
-  if (bits != 2 && bits != 4 && bits != 8) refuse("weights of ", bits, " bits are not supported");
-  return static_cast<int>(bits);
-}
-
-/// The first `count` codes along the last axis.
-Value unpack_row(Builder& builder, Value bytes, int bits, Index count) {
-  const Shape shape = replaced(bytes.shape(), bytes.rank() - 1, ceildiv(count * bits, 8));
-  const Value codes = unpack_codes(builder, require_shape(builder, bytes, shape), bits);
-  return slice(builder, codes, bytes.rank() - 1, 0, count);
-}
-
 /// MatMulNBits' weights, as [N, K].
 Value n_bit_weights(const OnnxOp& op, Index columns, Index depth) {
-  const int bits = bits_attribute(op);
+  const int bits = bits_attribute(op, "bits");
   const Index block_size = positive(op, "block_size");
   const Index blocks = ceildiv(depth, block_size);
   const Value bytes = reshape(op, op.input(1), {columns, blocks, floordiv(block_size * bits, 8)});
@@ -84,7 +71,7 @@ Value import_gather_block_quantized(const OnnxOp& op) {
   const Datum& data = op.datum(0);
   const int rank = data.as_tensor().rank();
   const bool is_packed = data.type() == ElementType{DType::kU8};
-  const int bits = bits_attribute(op);
+  const int bits = bits_attribute(op, "bits");
   const int per_byte = is_packed ? 8 / bits : 1;
   const int gathered = checked_axis(op.integer("gather_axis", 0), rank);
   const int blocked = checked_axis(op.integer("quantize_axis", 1), rank);

@@ -105,8 +105,6 @@ ClassLabels class_labels(const OnnxOp& op, const std::string& integers_name) {
   if (names.empty() == numbers.empty()) {
     refuse("it needs either 'classlabels_strings' or '", integers_name, "'");
   }
-  const auto has_zero_byte = [](const std::string& name) { return name.find('\0') != name.npos; };
-  if (std::ranges::any_of(names, has_zero_byte)) refuse("a label has a zero byte");
   return names.empty() ? ClassLabels(numbers) : ClassLabels(names);
 }
 

@@ -127,7 +127,7 @@ Expr bisect(const Reader& read, Value sorted, Expr key, Index first, int64_t cou
 Tensor encoder_list(const OnnxOp& op, const std::string& stem) {
   if (op.has(stem + "_tensor")) {
     const OnnxTensor given = op.tensor(stem + "_tensor");
-    element_type(given.type_code);  // refuses strings
+    element_type(given.type_code);  // refuses a type that tecc lacks
     return given.data;
   }
   if (op.has(stem + "_int64s")) {
@@ -147,14 +147,13 @@ Expr default_label(const OnnxOp& op, DType type) {
   return cast(type, constant_expr(compute_type(given.dtype()), given.at(0)));
 }
 
-Value import_label_encoder(const OnnxOp& op) {
+/// The one of `values` for each key in the input.
+Value look_up(const OnnxOp& op, const Tensor& values, Expr fallback) {
   const Value x = op.input(0);
   const Tensor keys = encoder_list(op, "keys");
-  const Tensor values = encoder_list(op, "values");
   if (keys.size() != values.size())
     refuse("it has ", keys.size(), " keys and ", values.size(), " values");
   if (is_float(keys.dtype()) != is_float(x.dtype())) refuse("its keys are ", keys.dtype());
-  const Expr fallback = default_label(op, compute_type(values.dtype()));
   if (keys.size() == 0) return filled(op, fallback, x.shape());
 
   std::map<int64_t, Scalar> by_key;
@@ -176,6 +175,19 @@ Value import_label_encoder(const OnnxOp& op) {
       return select(equal(read(sorted, {position}), key), read(table, {position}), fallback);
     });
   });
+}
+
+Datum import_label_encoder(const OnnxOp& op) {
+  if (!op.has("values_strings")) {
+    const Tensor values = encoder_list(op, "values");
+    return Datum::tensor(look_up(op, values, default_label(op, compute_type(values.dtype()))));
+  }
+  if (op.has("default_tensor")) refuse("strings need 'default_string', not 'default_tensor'");
+  std::vector<std::string> names = op.texts("values_strings");
+  Tensor numbers(DType::kI64, {std::ssize(names)});
+  for (int64_t k = 0; k < numbers.size(); ++k) numbers.set(k, {.integer = k});
+  names.push_back(op.text("default_string"));
+  return Datum::labelled(look_up(op, numbers, Index(numbers.size())), names);
 }
 
 Datum import_zip_map(const OnnxOp& op) {

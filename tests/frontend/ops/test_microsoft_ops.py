@@ -71,6 +71,28 @@ def experts(count, *extra, fused=1, **attributes):
     return node("MoE", *routed, *layers, *extra, **attributes)
 
 
+def quantized_experts(count, bits=4, block=0, has_zero_points=False, shares=None, **attributes):
+    """With a SwiGLU whose gate and linear part take turns, as in the files that are published."""
+    layers, zero_points = [], []
+    for rows, depth in (64, 96), (96, 32):
+        shape = (4, rows, depth // block) if block else (4, rows)
+        codes = integers(0, 256, 4, rows, depth * bits // 8, dtype=np.uint8)
+        layers += Const(codes), Const(normal(*shape) / 2 ** (bits + 2)), weights(4, rows)
+        packed = integers(0, 256, *shape[:-1], math.ceil(shape[-1] * bits / 8), dtype=np.uint8)
+        zero_points.append(Const(packed) if has_zero_points else None)
+    routed = Dynamic(normal(count, 96), 0), Dynamic(normal(count, 4), 0)
+    operands = *routed, *layers, None, None, None, *zero_points, None, shares
+    attributes |= {"activation_type": "swiglu", "swiglu_fusion": 1, "expert_weight_bits": bits}
+    attributes.setdefault("normalize_routing_weights", 1)
+    return node("QMoE", *operands, k=2, **attributes, **({"block_size": block} if block else {}))
+
+
+def multimodal_rotary(x, sections, **attributes):
+    positions = Dynamic(integers(0, 16, 3, BATCH, LENGTH), 1, 2)
+    tables = angles(sum(sections))
+    return node("MRotaryEmbedding", x, positions, *tables, mrope_section=sections, **attributes)
+
+
 def fused_conv(*extra, **attributes):
     operands = Dynamic(normal(2, 3, 6, 5), 0), weights(4, 3, 3, 3), weights(4)
     return node("FusedConv", *operands, *extra, pads=[1, 1, 1, 1], **attributes)
@@ -163,6 +185,10 @@ def linear_attention(queries, keys, values):
         num_heads=HEADS,
         rotary_embedding_dim=8,
     ),
+    rotary_in_sections=multimodal_rotary(tokens(), [4, 1, 3], num_heads=HEADS),
+    rotary_in_turns=multimodal_rotary(
+        cache(HEADS, LENGTH), [4, 2, 1], mrope_layout=1, num_heads=HEADS, rotary_embedding_dim=14
+    ),
     attention_negative_flags=attention(Dynamic(np.int32([[1, -1, 2], [1, 1, 0]]))),
     attention_lengths_and_offsets=attention(Dynamic(np.int32([2, 3, 0, 3, 6, 0, 3, 6]))),
     grouped_borrowed_cache=grouped(1, 6, [5, 3], *angles(8), fresh=0, do_rotary=1, outputs=1),
@@ -200,6 +226,16 @@ def linear_attention(queries, keys, values):
     experts_swiglu=experts(
         7, fused=2, activation_type="swiglu", swiglu_fusion=1, swiglu_limit=1.0, activation_beta=1.0
     ),
+    quantized_experts_by_row=quantized_experts(1),
+    quantized_experts_in_blocks=quantized_experts(40, block=32),
+    quantized_experts_zero_points_by_row=quantized_experts(5, bits=8, has_zero_points=True),
+    quantized_experts_zero_points=quantized_experts(5, block=32, has_zero_points=True),
+    quantized_experts_two_bits=quantized_experts(2, bits=2, block=16),
+    quantized_experts_given_shares=quantized_experts(
+        3, shares=Dynamic(np.abs(normal(3, 4)), 0), normalize_routing_weights=0
+    ),
+    quantized_experts_normalised_shares=quantized_experts(3, shares=np.abs(normal(3, 4))),
+    gated_add=node("GatedAdd", tokens(), tokens(), tokens(1)),
     linear_attention=linear_attention(4, 2, 2),
     linear_attention_more_states=linear_attention(2, 2, 4),
     linear_attention_gate=node(
@@ -247,6 +283,26 @@ def test_padding_in_a_chunk_changes_nothing(load):
     assert_close(padded[:, :2], unpadded)
 
 
+@pytest.mark.parametrize("capacity", [3, 5])
+def test_a_sliding_cache_drops_what_left_the_window(load, capacity):
+    attributes = {"local_window_size": 3, "sliding_window_cache": 1, "do_rotary": 1}
+    steps = [(2, [1, 1]), (9, [8, 8]), (1, [2, 5]), (1, [8, 4]), (2, [6]), (7, [15])]
+    made = [grouped(count, capacity, ends, *angles(8), **attributes) for count, ends in steps]
+    model, feeds = made[0][0], [inputs for _, inputs in made]
+    peer = onnxruntime.InferenceSession(model.SerializeToString())
+    names = [declared.name for declared in model.graph.input]
+    for (_, ends), inputs, results in zip(steps, feeds, load(model).run_all(*feeds), strict=True):
+        expected = peer.run(None, dict(zip(names, inputs, strict=True)))
+        assert_close(results[0], expected[0])
+        # The cache's rows past those that it holds are unspecified.
+        for sample, end in enumerate(ends):
+            held = end + 1
+            while held > capacity:
+                held -= capacity - 2
+            for k in 1, 2:
+                assert_close(results[k][sample, :, :held], expected[k][sample, :, :held])
+
+
 def test_heads_are_normalised_before_they_rotate(load):
     scales, tables = (weights(HEAD), weights(HEAD)), angles(8)
     model, inputs = grouped(3, 0, [2], *tables, *[None] * 5, *scales, do_rotary=1)
@@ -268,6 +324,17 @@ def test_a_gate_with_its_own_weights_equals_a_fused_one(load):
     assert_close(
         load(apart).run(x, router)[0], load(fused).run(x, router, both.reshape(4, 16, 16))[0]
     )
+
+
+def test_quantised_experts_route_as_those_of_floats_do(load):
+    """ONNX Runtime's QMoE for a CPU normalises the shares even if it is told not to."""
+    x, router, scales = normal(5, 16), normal(5, 4), normal(4, 16) / 64
+    codes = integers(0, 256, 4, 16, 16, dtype=np.uint8)
+    packed = Const(codes), Const(scales), None
+    unpacked = Const((codes - np.float32(128)) * scales[..., None]), None
+    quantized, _ = node("QMoE", x, router, *packed * 3, k=2, expert_weight_bits=8)
+    plain, _ = node("MoE", x, router, *unpacked * 3, k=2)
+    assert_close(load(quantized).run(x, router)[0], load(plain).run(x, router)[0])
 
 
 def test_diffusion_ops(load):
@@ -313,6 +380,19 @@ def test_a_file_that_onnx_runtime_optimised_and_saved(load, tmp_path):
     load(saved).check([normal(2, 2, 4, 4), normal(3, 2, 3, 3), normal(12, 5)])
 
 
+def test_weights_for_one_processor_are_refused_with_advice(load):
+    model, inputs = node("nchwc.ReorderInput", normal(1, 8, 2, 2))
+    with pytest.raises(Refused, match="saved with ORT_ENABLE_EXTENDED"):
+        load(model).run(*inputs)
+
+
+def test_experts_that_are_prepacked_for_a_gpu_are_refused(load):
+    model, inputs = quantized_experts(1)
+    model.graph.initializer[0].dims[1:] = 96, 32
+    with pytest.raises(Refused, match="prepacked for a GPU"):
+        load(model).run(*inputs)
+
+
 def test_packed_heads_equal_separate_ones(load):
     packed = normal(BATCH, LENGTH, HEADS, 3, HEAD)
     separate = [packed[:, :, :, k].reshape(BATCH, LENGTH, WIDTH) for k in range(3)]
@@ -328,7 +408,9 @@ def test_packed_heads_equal_separate_ones(load):
         (node("Gelu", tokens(), sharpness=2), "the attribute 'sharpness' is not supported"),
         (node("QuickGelu", tokens(), tokens()), "input 1 is not supported"),
         (attention(do_rotary=1), "the attribute 'do_rotary' is not supported"),
-        (grouped(1, 4, [4], sliding_window_cache=1), "'sliding_window_cache' is not supported"),
+        (grouped(1, 4, [4], qk_output=1), "'qk_output' is not supported"),
+        (quantized_experts(1, quant_type="fp4"), "'quant_type' is 'fp4'"),
+        (quantized_experts(1, weights_prepacked=1), "'weights_prepacked' is not supported"),
         (experts(1, use_sparse_mixer=1), "'use_sparse_mixer' is not supported"),
         (fused_conv(activation="Cos"), "'activation' is 'Cos'"),
     ],

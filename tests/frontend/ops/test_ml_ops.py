@@ -1,6 +1,7 @@
 """The ops of ai.onnx.ml other than trees, against ONNX Runtime."""
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
@@ -166,6 +167,46 @@ def test_labels_go_into_the_signature(labels, tmp_path):
     run("cc", "-fsyntax-only", "-Werror", "-x", "c", tmp_path / "model.h")
 
 
+def with_names(body):
+    return onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["" : 21, "ai.onnx.ml" : 3]>
+        m (int64[N, 1] k) => (string[N] y)
+        <string[3] names = {{"red", "white", "rosé"}}, int64[1] flat = {{-1}}, bool yes = {{1}}>
+        {{ {body} }}""")
+
+
+@pytest.mark.parametrize(
+    "look_up",
+    [
+        "ai.onnx.ml.ArrayFeatureExtractor(names, k)",
+        "Gather(names, k)",
+        """ai.onnx.ml.LabelEncoder<keys_int64s = [1, 0], values_strings = ["white", "red"],
+            default_string = "rosé">(k)""",
+    ],
+    ids=["extractor", "gather", "encoder"],
+)
+def test_a_class_may_be_looked_up_in_strings(look_up, tmp_path):
+    model = with_names(f"found = {look_up}  y = Reshape(found, flat)")
+    loaded = tecc.load(CompiledModel(model, tmp_path, "cpu").library)
+    chosen = loaded(np.int64([[2], [0], [1], [0]]))
+    assert [loaded.outputs[0].labels[k] for k in chosen] == ["rosé", "red", "white", "red"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Concat<axis = 0>(names, names)",
+        "y = Gather(names, names)",
+        """y = If<then_branch = a () => (string[3] b) { b = Identity(names) },
+            else_branch = c () => (string[3] d) { d = Identity(names) }>(yes)""",
+    ],
+    ids=["joined", "indices", "branches"],
+)
+def test_strings_never_pass_for_their_numbers(body, tmp_path):
+    with pytest.raises(Refused, match="strings can only be outputs"):
+        CompiledModel(with_names(body), tmp_path, "cpu")
+
+
 def test_nothing_may_compute_with_strings(tmp_path):
     model = zipped_classifier(["1", "2"])
     model.graph.node[1].CopyFrom(helper.make_node("Cast", ["y0"], ["label"], to=TensorProto.INT64))
@@ -179,7 +220,7 @@ def test_nothing_may_compute_with_strings(tmp_path):
         (ml_node("Scaler", ROWS, offset=floats(4), scale=floats(4)), "4 entries for 5 features"),
         (ml_node("LinearRegressor", ROWS, coefficients=floats(4)), "takes 4 features, and gets 5"),
         (ml_node("LinearRegressor", ROWS, targets=2, coefficients=floats(5)), "make no 2 rows"),
-        (ml_node("LabelEncoder", np.int64([1]), keys_int64s=[1], values_strings=["a"]), "strings"),
+        (ml_node("LabelEncoder", np.int64([1]), keys_strings=["a"], values_int64s=[1]), "strings"),
     ],
 )
 def test_a_mistake_is_named(case, message, tmp_path):
