@@ -1,5 +1,7 @@
 #include "codegen/common/matrix_forms.h"
 
+#include "ir/ops/quantized.h"
+
 namespace tecc {
 
 MatmulForm::MatmulForm(const Node& matmul) : node_(&matmul) {
@@ -69,6 +71,19 @@ Indices ConvForm::weight_indices(Index group, Index k, Index column) const {
 Indices ConvForm::result_indices(Index group, Index row, Index column) const {
   const Indices pixel = delinearize(row, pixel_shape_);
   return concatenated({pixel[0], group * sizes().n + column}, trimmed(pixel, 1));
+}
+
+Index quantized_batch(const Node& node) {
+  return has_choices(node) ? node.result().dim(0) : 1;
+}
+
+Index quantized_rows(const Node& node) {
+  return product(trimmed(node.result().shape(), has_choices(node) ? 1 : 0, 1));
+}
+
+Index chosen_matrix(KernelBuilder& kernel, Ports& ports, const Node& node, Index member) {
+  if (!has_choices(node)) return 0;
+  return kernel.let("choice", ports.in(kChoices, {member}), count_choices(node));
 }
 
 }  // namespace tecc

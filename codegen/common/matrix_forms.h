@@ -46,4 +46,11 @@ class ConvForm {
   Shape pixel_shape_;  // the image, then the result's spatial axes
 };
 
+/// A quantized_matmul has a batch only if each of its members chooses a matrix of the weight.
+Index quantized_batch(const Node& node);
+/// The rows of each member.
+Index quantized_rows(const Node& node);
+/// Which matrix of its weight a member of that batch takes.
+Index chosen_matrix(KernelBuilder& kernel, Ports& ports, const Node& node, Index member);
+
 }  // namespace tecc

@@ -120,11 +120,36 @@ OpDef integer_conv_op() {
           [](const Node& node, const Indices& at) { return WideTwin(node, "conv").compute(at); }};
 }
 
+/// Of a quantized_matmul with choices: how wide each of the weight's matrices is.
+Index checked_columns(const Node& node) {
+  const Value a = node.operands[0];
+  const Index columns = node.attribute<Index>("columns");
+  if (a.rank() != 3 || node.operands[kChoices].type() != TensorType{DType::kI64, {a.dim(0)}}) {
+    refuse("each matrix of ", a.type(), " needs one choice");
+  }
+  if (columns.constant().value_or(0) < 1 || mod(node.operands[1].dim(1), columns) != 0) {
+    refuse(node.operands[1].type(), " does not consist of matrices of ", columns, " columns");
+  }
+  return columns;
+}
+
+/// An element of a quantized_matmul, from a `column` of its weight.
+Expr times_column(const Node& node, const Indices& at, Index column) {
+  const Index k = Index::variable("k", node.operands[1].dim(0));
+  const Indices block{floordiv(k, node.integer("block")), column};
+  const Expr a = node.in(0, concatenated(trimmed(at, 0, 1), {k}));
+  const Expr zero_point = node.in(3, broadcast_indices(block, node.operands[3].shape()));
+  const Expr number = WeightFormat::of(node).number_of(node.in(1, {k, column}));
+  const Expr weight =
+      (number - cast(DType::kF32, zero_point)) * cast(DType::kF32, node.in(2, block));
+  return sum({k}, a * cast(a.type(), weight));
+}
+
 /// quantized_matmul(a[..., m, k], codes[k, n], scales[k / block, n], zero_points[k / block, n])
-/// format block: the zero points may broadcast.
+/// format block: the zero points may broadcast. With `kChoices`, the result has `columns`.
 OpDef quantized_matmul_op() {
   const auto infer = [](const Node& node) {
-    expect_operands(node, 4, 4);
+    expect_operands(node, 4, 5);
     const Value a = node.operands[0];
     const Value codes = node.operands[1];
     WeightFormat::of(node);
@@ -137,17 +162,14 @@ OpDef quantized_matmul_op() {
         common_shape({blocks, node.operands[3].shape()}) != blocks) {
       refuse("the scales and zero points must have the shape ", blocks);
     }
-    return Types{{a.dtype(), concatenated(trimmed(a.shape(), 0, 1), {codes.dim(1)})}};
+    const Index columns = has_choices(node) ? checked_columns(node) : codes.dim(1);
+    return Types{{a.dtype(), concatenated(trimmed(a.shape(), 0, 1), {columns})}};
   };
   const auto compute = [](const Node& node, const Indices& at) {
-    const Index k = Index::variable("k", node.operands[1].dim(0));
-    const Indices block{floordiv(k, node.integer("block")), at.back()};
-    const Expr a = node.in(0, concatenated(trimmed(at, 0, 1), {k}));
-    const Expr zero_point = node.in(3, broadcast_indices(block, node.operands[3].shape()));
-    const Expr number = WeightFormat::of(node).number_of(node.in(1, {k, at.back()}));
-    const Expr weight =
-        (number - cast(DType::kF32, zero_point)) * cast(DType::kF32, node.in(2, block));
-    return sum({k}, a * cast(a.type(), weight));
+    if (!has_choices(node)) return times_column(node, at, at.back());
+    return with_index(node.in(kChoices, {at[0]}), count_choices(node), [&](Index choice) {
+      return times_column(node, at, choice * node.result().dim(-1) + at.back());
+    });
   };
   return {"quantized_matmul", infer, compute};
 }

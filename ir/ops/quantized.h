@@ -51,6 +51,18 @@ inline bool is_byte(DType type) {
   return type == DType::kU8 || type == DType::kI8;
 }
 
+/// The optional operand of a quantized_matmul whose weight has several matrices side by side, such
+/// as those of experts. For each matrix of a[batch, m, k] it says which of them to multiply by.
+inline constexpr int kChoices = 4;
+
+inline bool has_choices(const Node& node) {
+  return node.is("quantized_matmul") && node.operands.size() > kChoices;
+}
+
+inline Index count_choices(const Node& node) {
+  return floordiv(node.operands[1].dim(1), node.result().dim(-1));
+}
+
 inline bool is_integer_contraction(const Node& node) {
   return is_contraction(node) && is_byte(node.operands[0].dtype()) && node.operands.size() == 4;
 }

@@ -6,6 +6,7 @@
 #include "ir/eval/weights.h"
 #include "ir/loop/library_call.h"
 #include "ir/ops/ops.h"
+#include "ir/ops/quantized.h"
 #include "ir/ops/state.h"
 #include "ir/support/names.h"
 #include "ir/text/printer.h"
@@ -127,8 +128,14 @@ class GroupBuilder : public Ports {
   const std::vector<const Node*>& inlined_nodes() const { return expander_.expanded(); }
 
   std::map<const Buffer*, Index> partial_reads() const {
-    if (group_.implementation != nullptr) return {};
-    return count_partial_reads(sweeps_);
+    if (group_.implementation == nullptr) return count_partial_reads(sweeps_);
+    const Node& root = group_.root();
+    std::map<const Buffer*, Index> counts;
+    if (!has_choices(root)) return counts;
+    for (const auto& [operand, buffer] : packed_operands_) {
+      counts[buffer] = floordiv(buffer->size, count_choices(root)) * root.operands[kChoices].dim(0);
+    }
+    return counts;
   }
 
   std::vector<std::string> onnx_nodes() const {

@@ -5,6 +5,7 @@
 // unpacked once for all rows of a tile, so one row is bound by memory. Many rows of floats share a
 // slab of the panel that is widened in L1, and run as a plain GEMM.
 #include <algorithm>
+#include <numeric>
 
 #include "codegen/common/matrix_forms.h"
 #include "codegen/cpu/intrinsics.h"
@@ -38,8 +39,10 @@ struct Layout {
   const WeightFormat* format;
   /// Null where a stays in floats.
   const DotInstruction* instruction;
+  Index batch;
   Index m;
   int64_t n;
+  int64_t all_columns;  // of all matrices that there are to choose from
   int64_t k;
   int64_t block;  // along K, with one scale
   int64_t group;
@@ -53,7 +56,7 @@ struct Layout {
   int64_t block_columns() const {
     return n / kMostBlockColumns >= kWantedTasks ? kMostBlockColumns : tile.columns;
   }
-  int64_t panels() const { return ceildiv(n, tile.columns).value(); }
+  int64_t panels() const { return ceildiv(all_columns, tile.columns).value(); }
 
   /// Where in its word a code lies. A dot instruction takes one from each byte at once.
   Index slot_of(Index code) const {
@@ -80,8 +83,8 @@ Packing pack_codes(const Layout& layout, DType type) {
     return Indices{floordiv(at[1], width), floordiv(at[0], per_word), mod(at[1], width),
                    layout.slot_of(mod(at[0], per_word))};
   };
-  return {DType::kI32, axes, if_then_else(less(column, Index(layout.n)), word, i32(0)), indices_of,
-          bits};
+  return {DType::kI32, axes, if_then_else(less(column, Index(layout.all_columns)), word, i32(0)),
+          indices_of, bits};
 }
 
 /// Scales or zero points, in the type that they have.
@@ -95,7 +98,8 @@ Packing pack_by_block(const Layout& layout, Value given) {
     return Indices{floordiv(at[1], width), at[0], mod(at[1], width)};
   };
   return {given.dtype(), axes,
-          if_then_else(less(column, Index(layout.n)), element, literal(type, 0)), indices_of};
+          if_then_else(less(column, Index(layout.all_columns)), element, literal(type, 0)),
+          indices_of};
 }
 
 class QuantizedMatmulBuilder {
@@ -104,6 +108,7 @@ class QuantizedMatmulBuilder {
                          const Layout& layout)
       : kernel_(kernel),
         ports_(ports),
+        node_(node),
         layout_(layout),
         row_shape_(trimmed(node.result().shape(), 0, 1)),
         zero_point_(common_number(node.operands[kZeroPoints])),
@@ -113,16 +118,19 @@ class QuantizedMatmulBuilder {
     prepare_a();
     c_block_ = kernel_.allocate("c_block", DType::kF32, Scope::kScratch,
                                 blocks_.block * layout_.block_columns());
-    const Shape tasks{blocks_.count(), ceildiv(layout_.n, layout_.block_columns())};
+    const Shape tasks{layout_.batch, blocks_.count(), ceildiv(layout_.n, layout_.block_columns())};
     kernel_.loop("task", product(tasks), LoopKind::kParallel, [&](Index task) {
       const Indices place = delinearize(task, tasks);
-      rows_ = blocks_.open(kernel_, place[0]);
+      rows_ = blocks_.open(kernel_, place[1]);
+      rows_.first = place[0] * layout_.m + rows_.first;
+      const Index matrix = chosen_matrix(kernel_, ports_, node_, place[0]);
       const Index column_block =
-          tasks[1] == 1 ? 0 : kernel_.let("column_block", place[1], tasks[1]);
+          tasks[2] == 1 ? 0 : kernel_.let("column_block", place[2], tasks[2]);
       const Index columns = part_size(layout_.n, layout_.block_columns(), column_block);
       const int64_t width = layout_.tile.columns;
       kernel_.loop("panel", ceildiv(columns, width), [&](Index panel) {
-        panel_ = column_block * (layout_.block_columns() / width) + panel;
+        panel_ =
+            matrix * (layout_.n / width) + column_block * (layout_.block_columns() / width) + panel;
         first_column_ = panel * width;
         const auto in_registers = [&] {
           for_each_tile(kernel_, blocks_, rows_.rows, layout_.tile.rows,
@@ -148,12 +156,13 @@ class QuantizedMatmulBuilder {
   }
 
   void prepare_a() {
-    const Index groups = layout_.m * layout_.groups();
+    const Index rows = layout_.batch * layout_.m;
+    const Index groups = rows * layout_.groups();
     a_ = kernel_.allocate("a", rounds() ? DType::kI8 : DType::kF32, Scope::kGlobal,
                           groups * layout_.group);
     if (rounds()) a_scales_ = kernel_.allocate("a_scales", DType::kF32, Scope::kGlobal, groups);
     if (zero_point_ != 0) a_sums_ = kernel_.allocate("a_sums", DType::kF32, Scope::kGlobal, groups);
-    kernel_.loop("row", layout_.m, LoopKind::kParallel, [&](Index row) {
+    kernel_.loop("row", rows, LoopKind::kParallel, [&](Index row) {
       kernel_.loop("group", layout_.groups(), [&](Index group) { prepare_group(row, group); });
     });
     kernel_.next_launch();
@@ -376,6 +385,7 @@ class QuantizedMatmulBuilder {
 
   KernelBuilder& kernel_;
   Ports& ports_;
+  const Node& node_;
   const Layout& layout_;
   Shape row_shape_;
   std::optional<double> zero_point_;  // if all are the same
@@ -404,15 +414,20 @@ std::vector<KernelPlan> plan_quantized_matmul(const Node& node, const Target& ta
   const Value codes = node.operands[kCodes];
   if (compute_type(node.result().dtype()) != DType::kF32 || product(codes.shape()) == 0 ||
       product(node.result().shape()) == 0 ||
-      !std::ranges::all_of(trimmed(node.operands, 1), is_weight)) {
+      !std::ranges::all_of(std::span(node.operands).subspan(kCodes, 3), is_weight)) {
     return {};
   }
   Layout layout{.format = &WeightFormat::of(node),
-                .m = product(trimmed(node.result().shape(), 0, 1)),
-                .n = codes.dim(1).value(),
+                .batch = quantized_batch(node),
+                .m = quantized_rows(node),
+                .n = node.result().dim(-1).value(),
+                .all_columns = codes.dim(1).value(),
                 .k = codes.dim(0).value(),
                 .block = node.integer("block"),
                 .tile = {4, target.vector_registers / 8 * target.lanes}};
+  // Each matrix that can be chosen starts a panel.
+  if (has_choices(node)) layout.tile.columns = std::gcd(layout.tile.columns, layout.n);
+  if (layout.tile.columns < target.lanes) return {};
   const bool has_long_groups = layout.block == layout.k || layout.block % kLongestGroup == 0;
   layout.group = has_long_groups ? kLongestGroup : kShortestGroup;
   if (!has_long_groups && layout.block % kShortestGroup != 0) return {};

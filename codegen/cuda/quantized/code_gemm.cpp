@@ -1,5 +1,6 @@
 #include "codegen/cuda/quantized/code_gemm.h"
 
+#include "codegen/common/matrix_forms.h"
 #include "codegen/cuda/quantized/code_layout.h"
 #include "codegen/cuda/tiles/gemm.h"
 #include "ir/ops/ops.h"
@@ -60,7 +61,10 @@ KernelPlan plan_unpacking(const GemmForm& form, const GemmTiling& tiling, const 
   KernelPlan plan{tiling.describe(), layout.ports()};
   plan.inputs[0].is_rounded = tiling.instruction->operands != DType::kF32;
   plan.build = [=](KernelBuilder& kernel, Ports& ports) {
-    const auto decoder = [&](const ThreadBlock& threads, const Span& columns, int64_t step_k) {
+    const auto decoder = [&](const ThreadBlock& threads, Index batch, Span columns,
+                             int64_t step_k) {
+      columns.first =
+          chosen_matrix(kernel, ports, *form.node, batch) * form.sizes.n + columns.first;
       return layout.tile(kernel, ports, threads, columns, step_k);
     };
     const auto code = tensorize_encoded(block_gemm(form, tiling), target, decoder);

@@ -23,7 +23,8 @@ constexpr int64_t kBitsOfTwoToThe23 = 0x4b000000;
 bool CodeLayout::suits(const Node& node) {
   const Value codes = node.operands[kCodes];
   const int64_t block = node.integer("block");
-  return std::ranges::all_of(trimmed(node.operands, 1), is_weight) &&
+  return std::ranges::all_of(std::span(node.operands).subspan(kCodes, 3), is_weight) &&
+         (!has_choices(node) || mod(node.result().dim(-1), kChunkBytes) == 0) &&
          WeightFormat::of(node).bits >= 4 && byte_size(node.operands[kScales].dtype()) <= 4 &&
          (block >= codes.dim(0).value() || block % kShortestGroup == 0);
 }

@@ -3,6 +3,7 @@
 // it.
 #include <algorithm>
 
+#include "codegen/common/matrix_forms.h"
 #include "codegen/cuda/intrinsics.h"
 #include "codegen/cuda/kernels/gemm_variants.h"
 #include "codegen/cuda/kernels/kernels.h"
@@ -33,6 +34,7 @@ class FewRows {
       : kernel_(kernel),
         ports_(ports),
         layout_(layout),
+        form_(form),
         rows_(form.sizes.m),
         most_rows_(std::min(rows_.upper_bound(), kFewRows)),
         chunks_(ceildiv(layout.k(), layout.chunk_codes()).value()),
@@ -41,10 +43,13 @@ class FewRows {
   }
 
   void build(int64_t columns) {
-    kernel_.loop("band", ceildiv(layout_.n(), columns), LoopKind::kBlockX, [&](Index band) {
+    const Shape blocks{form_.sizes.batch, ceildiv(form_.sizes.n, columns)};
+    kernel_.loop("band", product(blocks), LoopKind::kBlockX, [&](Index block) {
+      const Indices place = delinearize(block, blocks);
+      batch_ = place[0];
       kernel_.loop("slice", kBlockThreads / columns, LoopKind::kThreadY, [&](Index slice) {
         kernel_.loop("member", columns, LoopKind::kThreadX, [&](Index member) {
-          build_thread(band * columns + member, slice, slice * columns + member);
+          build_thread(place[1] * columns + member, slice, slice * columns + member);
         });
       });
     });
@@ -58,7 +63,8 @@ class FewRows {
   }
 
   void build_thread(Index position, Index slice, Index thread) {
-    const Index n = layout_.n();
+    const Index n = form_.sizes.n;
+    const Index first_column = chosen_matrix(kernel_, ports_, *form_.node, batch_) * n;
     const Index column = kernel_.let("column", min(position, n - 1), n);
     totals_ = kernel_.allocate("totals", DType::kF32, Scope::kRegister, most_rows_);
     for (int64_t row = 0; row < most_rows_; ++row) kernel_.store(totals_, row, zero());
@@ -72,14 +78,14 @@ class FewRows {
         const Index own = pass * slice.extent() + slice;
         const Index chunk = slab * slab_chunks + own;
         kernel_.when(less(own, Index(slab_chunks)) && less(chunk, Index(chunks_)),
-                     [&] { add_chunk(chunk, own * layout_.chunk_codes(), column); });
+                     [&] { add_chunk(chunk, own * layout_.chunk_codes(), first_column + column); });
       });
       kernel_.barrier();
     });
     for_each_row([&](int64_t row) {
       kernel_.all_reduce(totals_, row, Fn::kAdd, LoopKind::kThreadY);
       kernel_.when(equal(slice, Index(0)) && less(position, n),
-                   [&] { operands_.store(0, row, column, load(totals_, row)); });
+                   [&] { operands_.store(batch_, row, column, load(totals_, row)); });
     });
   }
 
@@ -87,7 +93,7 @@ class FewRows {
     for_each_row([&](int64_t row) {
       unrolled(kernel_, "pass", ceildiv(slab_, kBlockThreads).value(), [&](Index pass) {
         const Index own = pass * kBlockThreads + thread;
-        const Expr element = cast(DType::kF32, operands_.a(0, row, first + own));
+        const Expr element = cast(DType::kF32, operands_.a(batch_, row, first + own));
         kernel_.when(less(own, Index(slab_)), [&] {
           kernel_.store(staged_, row * slab_ + own,
                         if_then_else(less(first + own, Index(layout_.k())), element, zero()));
@@ -131,7 +137,9 @@ class FewRows {
   KernelBuilder& kernel_;
   Ports& ports_;
   const CodeLayout& layout_;
+  const GemmForm& form_;
   GemmOperands operands_;
+  Index batch_;
   Index rows_;
   int64_t most_rows_;
   int64_t chunks_;
@@ -142,19 +150,23 @@ class FewRows {
 
 GemmForm form_of(const Node& node) {
   const Shape rows = trimmed(node.result().shape(), 0, 1);
-  const auto connect = [rows](KernelBuilder& /*kernel*/, Ports& ports, GemmOperands& operands) {
-    operands.a = [rows, &ports](Index, Index row, Index k) {
-      return ports.in(0, concatenated(delinearize(row, rows), {k}));
+  const auto in_row = [rows, &node](Index batch, Index row, Index place) {
+    return concatenated(has_choices(node) ? Indices{batch, row} : delinearize(row, rows), {place});
+  };
+  const auto connect = [in_row](KernelBuilder& /*kernel*/, Ports& ports, GemmOperands& operands) {
+    operands.a = [in_row, &ports](Index batch, Index row, Index k) {
+      return ports.in(0, in_row(batch, row, k));
     };
-    operands.store = [rows, &ports](Index, Index row, Index column, Expr value) {
-      ports.out(concatenated(delinearize(row, rows), {column}), value);
+    operands.store = [in_row, &ports](Index batch, Index row, Index column, Expr value) {
+      ports.out(in_row(batch, row, column), value);
     };
   };
   const Value codes = node.operands[CodeLayout::kCodes];
-  return {.node = &node,
-          .sizes = {1, product(rows), codes.dim(1), codes.dim(0)},
-          .run = codes.dim(0),
-          .connect = connect};
+  return {
+      .node = &node,
+      .sizes = {quantized_batch(node), quantized_rows(node), node.result().dim(-1), codes.dim(0)},
+      .run = codes.dim(0),
+      .connect = connect};
 }
 
 }  // namespace

@@ -112,7 +112,8 @@ class BlockBuilder {
 
   void multiply_encoded() {
     const Tile a = allocate_tile("a_tiles", blocking_.type(), blocking_.block_m);
-    const EncodedTile b = blocking_.decoder(threads_, columns_, blocking_.warp_tile.k);
+    const EncodedTile b =
+        blocking_.decoder(threads_, block_.batch, columns_, blocking_.warp_tile.k);
     const auto fill = [&](Index k_tile) {
       fill_a(a, k_tile);
       b.fill(k_tile);

@@ -14,8 +14,8 @@ struct EncodedTile {
   std::function<void(Index k_tile)> fill;
   std::function<Expr(Index column, Index k)> element;  // of the tile in hand
 };
-using TileDecoder =
-    std::function<EncodedTile(const ThreadBlock& threads, const Span& columns, int64_t step_k)>;
+using TileDecoder = std::function<EncodedTile(const ThreadBlock& threads, Index batch,
+                                              const Span& columns, int64_t step_k)>;
 
 /// For the mma.sync and fma families.
 std::unique_ptr<TileCode> tensorize_encoded(const BlockedGemm& gemm, const Target& target,

@@ -24,6 +24,13 @@ int bits_attribute(const OnnxOp& op, const std::string& name, int fallback) {
   return static_cast<int>(bits);
 }
 
+Attributes rounding_by_accuracy_level(const OnnxOp& op) {
+  // The levels below this one allow half floats, and none asks for a lower precision.
+  constexpr int64_t kLevelOfInt8 = 4;
+  if (op.integer("accuracy_level", 0) != kLevelOfInt8) return {};
+  return {{kRoundsActivations, Index(1)}};
+}
+
 Value unpack_row(Builder& builder, Value bytes, int bits, Index count) {
   const Shape shape = replaced(bytes.shape(), bytes.rank() - 1, ceildiv(count * bits, 8));
   const Value codes = unpack_codes(builder, require_shape(builder, bytes, shape), bits);

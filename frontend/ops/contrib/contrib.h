@@ -20,6 +20,8 @@ Value standard_op(const OnnxOp& op, const std::string& type, int opset, const Va
 
 /// An attribute that gives the width of a weight's code.
 int bits_attribute(const OnnxOp& op, const std::string& name, int fallback = 4);
+/// kRoundsActivations, if the attribute `accuracy_level` allows that.
+Attributes rounding_by_accuracy_level(const OnnxOp& op);
 /// The first `count` codes along the last axis.
 Value unpack_row(Builder& builder, Value bytes, int bits, Index count);
 

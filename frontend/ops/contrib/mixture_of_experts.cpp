@@ -4,7 +4,6 @@
 #include "frontend/ops/contrib/contrib.h"
 #include "frontend/ops/math/activations.h"
 #include "frontend/ops/nn/experts.h"
-#include "ir/ops/quantized.h"
 
 namespace tecc {
 namespace {
@@ -102,47 +101,48 @@ Value import_moe(const OnnxOp& op) {
   });
 }
 
-/// QMoE's weights as [tiles, out, in]. Only those of the chosen experts are unpacked.
-Value unpacked_weights(const OnnxOp& op, const ExpertTiles& tiles, int layer, Index depth) {
+/// One of QMoE's layers, without its bias.
+Value multiply_by_codes(const OnnxOp& op, const ExpertTiles& tiles, Value rows, int layer) {
   const int bits = bits_attribute(op, cat("fc", layer + 1, "_expert_weight_bits"),
                                   bits_attribute(op, "expert_weight_bits"));
   const Value bytes = op.input_of_rank(2 + 3 * layer, 3);
   const Value scales = op.input_of_rank(3 + 3 * layer, 2, 3);
-  const Index experts = bytes.dim(0);
+  const Index experts = op.input(2).dim(0);
   const Index outputs = scales.dim(1);
+  const Index depth = rows.dim(2);
   // Files for a GPU leave `weights_prepacked` out too, and have their bytes as [experts, in, out].
   if (bytes.dim(1) != outputs) {
     refuse("the weights have ", bytes.dim(1), " rows for ", outputs,
            " of scales: those that are prepacked for a GPU are not supported");
   }
-  const Index block_size =
-      scales.rank() == 3 && op.flag("block_size") ? positive(op, "block_size") : depth;
-  const Index blocks = floordiv(depth, block_size);
-  const auto per_block = [&](Value x) { return reshape(op, x, {x.dim(0), outputs, blocks, 1}); };
+  const bool has_blocks = scales.rank() == 3 && op.flag("block_size");
+  const Index block = has_blocks ? positive(op, "block_size") : depth;
+  if (!block.constant()) refuse("the size of an expert must be known when compiling");
+  const Index blocks = ceildiv(depth, block);
+  const auto side_by_side = [&](Value x, Index length) {
+    return swap_last_axes(op, reshape(op, x, {experts * outputs, length}));
+  };
 
-  Value zero_points = scalar(op, literal(DType::kU8, 1 << (bits - 1)));
+  Value zero_points = op.builder().constant(Tensor::of(DType::kU8, {1, 1}, {std::exp2(bits - 1)}));
   if (op.has_input(11 + layer)) {
-    const Value packed = tiles.for_each_tile(op.input_of_rank(11 + layer, 2, 3));
-    zero_points = per_block(unpack_row(op, packed, bits, packed.rank() == 3 ? blocks : outputs));
+    const Value packed = op.input_of_rank(11 + layer, 2, 3);
+    const Value unpacked = unpack_row(op, packed, bits, packed.rank() == 3 ? blocks : outputs);
+    zero_points = side_by_side(unpacked, blocks);
   }
-  const Shape by_block{experts, outputs, blocks, floordiv(block_size * bits, 8)};
-  const Value codes = unpack_codes(op, tiles.for_each_tile(reshape(op, bytes, by_block)), bits);
-  const Value weights = dequantize(op, op.input(0).dtype(), *WeightFormat::named(cat("uint", bits)),
-                                   codes, per_block(tiles.for_each_tile(scales)), zero_points);
-  return reshape(op, weights, {weights.dim(0), outputs, depth});
+  Attributes attributes = rounding_by_accuracy_level(op);
+  attributes.insert({{"format", cat("uint", bits)}, {"block", block}, {"columns", outputs}});
+  const Values operands{rows, side_by_side(unpack_row(op, bytes, bits, depth), depth),
+                        side_by_side(scales, blocks), zero_points, tiles.experts()};
+  return add_node(op, "quantized_matmul", operands, attributes);
 }
 
 Value import_quantized_moe(const OnnxOp& op) {
   op.choice("quant_type", {"int"});
   if (op.flag("weights_prepacked")) accept_only(op, "weights_prepacked", -1);
-  for (const char* name : {"accuracy_level", "block_size", "fc3_expert_weight_bits"})
-    op.ignore(name);
+  for (const char* name : {"block_size", "fc3_expert_weight_bits"}) op.ignore(name);
   const auto project = [&](const ExpertTiles& tiles, Value rows, int layer) {
-    const auto weights = [&](bool swapped) {
-      const Value unpacked = unpacked_weights(op, tiles, layer, rows.dim(2));
-      return swapped ? unpacked : swap_last_axes(op, unpacked);
-    };
-    return tiles.project(rows, weights, op.optional_input(4 + 3 * layer));
+    return tiles.add_biases(multiply_by_codes(op, tiles, rows, layer),
+                            op.optional_input(4 + 3 * layer));
   };
   return mix_experts(op, op.optional_input(14), op.has_input(8), project);
 }

@@ -26,15 +26,9 @@ Value n_bit_weights(const OnnxOp& op, Index columns, Index depth) {
   };
   const Value zero_points =
       op.has_input(3) ? per_weight(op.input(3)) : scalar(op, literal(DType::kU8, 1 << (bits - 1)));
-  // The levels below this one allow half floats, and none asks for a lower precision.
-  constexpr int64_t kLevelOfInt8 = 4;
-  Attributes attributes;
-  if (op.integer("accuracy_level", 0) == kLevelOfInt8) {
-    attributes[kRoundsActivations] = Index(1);
-  }
-  const Value weights =
-      dequantize(op, op.input(0).dtype(), *WeightFormat::named(cat("uint", bits)),
-                 unpack_codes(op, bytes, bits), per_weight(op.input(2)), zero_points, attributes);
+  const Value weights = dequantize(op, op.input(0).dtype(), *WeightFormat::named(cat("uint", bits)),
+                                   unpack_codes(op, bytes, bits), per_weight(op.input(2)),
+                                   zero_points, rounding_by_accuracy_level(op));
   return slice(op, reshape(op, weights, {columns, blocks * block_size}), 1, 0, depth);
 }
 

@@ -65,29 +65,20 @@ Value ExpertTiles::deal(Value tokens) const {
 
 Value ExpertTiles::project(Value tiles, Value weights, Value bias) const {
   const Value all = require_shape(builder_, weights, {expert_count_, tiles.dim(2), weights.dim(2)});
-  const auto chosen = [&](bool swapped) {
-    return for_each_tile(swapped ? swap_last_axes(builder_, all) : all);
-  };
-  return project(tiles, chosen, bias);
-}
-
-Value ExpertTiles::project(Value tiles, const std::function<Value(bool swapped)>& weights,
-                           Value bias) const {
   // A matmul would first pack the weights, which takes longer than using them once.
   const auto multiply = [&](bool has_single_rows) {
-    const Value chosen = weights(has_single_rows);
+    const Value chosen =
+        take_slices(builder_, has_single_rows ? swap_last_axes(builder_, all) : all, experts_);
     return Data{Datum::tensor(has_single_rows ? project_single_rows(builder_, tiles, chosen)
                                               : matmul(builder_, tiles, chosen))};
   };
-  const Value products = build_if(builder_, less(tiles.dim(1), Index(2)), multiply)[0].value;
-  if (!bias) return products;
-  const Value biases = reshape(builder_, bias, {expert_count_, 1, products.dim(2)});
-  return add_bias(builder_, products, for_each_tile(biases));
+  return add_biases(build_if(builder_, less(tiles.dim(1), Index(2)), multiply)[0].value, bias);
 }
 
-Value ExpertTiles::for_each_tile(Value per_expert) const {
-  const Shape shape = replaced(per_expert.shape(), 0, expert_count_);
-  return take_slices(builder_, require_shape(builder_, per_expert, shape), experts_);
+Value ExpertTiles::add_biases(Value products, Value bias) const {
+  if (!bias) return products;
+  const Value biases = reshape(builder_, bias, {expert_count_, 1, products.dim(2)});
+  return add_bias(builder_, products, take_slices(builder_, biases, experts_));
 }
 
 Value ExpertTiles::collect(Value tiles) const {

@@ -16,10 +16,10 @@ class ExpertTiles {
   Value deal(Value tokens) const;
   /// Each tile times its expert's part of weights[experts, in, out], plus that of a bias if given.
   Value project(Value tiles, Value weights, Value bias) const;
-  /// The same with weights that are made for each tile: [tiles, in, out], or with those swapped.
-  Value project(Value tiles, const std::function<Value(bool swapped)>& weights, Value bias) const;
-  /// From [experts, ...] to [tiles, ...].
-  Value for_each_tile(Value per_expert) const;
+  /// `products` alone, if `bias` is null.
+  Value add_biases(Value products, Value bias) const;
+  /// The expert of each tile.
+  Value experts() const { return experts_; }
   /// From tiles to [tokens, choices of each, features].
   Value collect(Value tiles) const;
 
