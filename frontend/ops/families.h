@@ -17,6 +17,8 @@ Importers contrib_quantized_importers();
 Importers control_importers();
 Importers convolution_importers();
 Importers einsum_importers();
+Importers elimination_importers();
+Importers experimental_importers();
 Importers feature_importers();
 Importers gather_importers();
 Importers generator_importers();
@@ -57,6 +59,8 @@ inline constexpr std::array kFamilies = {
     control_importers,
     convolution_importers,
     einsum_importers,
+    elimination_importers,
+    experimental_importers,
     feature_importers,
     gather_importers,
     generator_importers,

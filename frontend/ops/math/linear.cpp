@@ -2,9 +2,7 @@
 #include "frontend/ops/math/linear.h"
 
 #include "frontend/ops/common.h"
-#include "frontend/ops/control/loops.h"
 #include "frontend/ops/nn/experts.h"
-#include "frontend/ops/shape/irregular.h"
 
 namespace tecc {
 namespace {
@@ -33,47 +31,6 @@ Value import_grouped_matmul(const OnnxOp& op) {
   return tiles.collect(tiles.project(tiles.deal(x), weights, op.optional_input(3)));
 }
 
-/// One step of Gaussian elimination with row pivoting, on the matrices and their determinants.
-Trip eliminate_column(Builder& builder, Index column, Value a, Value determinants) {
-  const Index size = a.dim(1);
-  const Value magnitudes = map(
-      builder, a.dtype(), {pick(builder, a, 2, column), iota(builder, size)},
-      [&](const Exprs& in) { return select(less(in[1], column), like(in[0], -1), abs(in[0])); });
-  const Value pivots = argsort(builder, magnitudes, 1, true);
-  const Value next = compute(builder, a.type(), [&](const Indices& at, const Reader& read) {
-    return with_index(read(pivots, {at[0], 0}), size, [&](Index pivot) {
-      // Rows up to this one are not read again, so only the pivot's row needs a replacement.
-      const auto entry = [&](Index k) {
-        return select(equal(at[1], pivot), read(a, {at[0], column, k}), read(a, {at[0], at[1], k}));
-      };
-      const Expr divisor = read(a, {at[0], pivot, column});
-      const Expr factor = select(is_zero(divisor), divisor, entry(column) / divisor);
-      return entry(at[2]) - factor * read(a, {at[0], pivot, at[2]});
-    });
-  });
-  const Value products =
-      compute(builder, determinants.type(), [&](const Indices& at, const Reader& read) {
-        return with_index(read(pivots, {at[0], 0}), size, [&](Index pivot) {
-          const Expr total = read(determinants, at) * read(a, {at[0], pivot, column});
-          return select(equal(pivot, column), total, -total);
-        });
-      });
-  return {{Datum::tensor(next), Datum::tensor(products)}};
-}
-
-Value import_det(const OnnxOp& op) {
-  const Value x = op.input_of_rank(0, 2, kMostAxes);
-  const Shape batch = trimmed(x.shape(), 0, 2);
-  const Index size = x.dim(-1);
-  const Value square = require_shape(op, widened(op, x), concatenated(batch, {size, size}));
-  const Data initial{Datum::tensor(reshape(op, square, {product(batch), size, size})),
-                     Datum::tensor(filled(op, literal(square.dtype(), 1), {product(batch)}))};
-  const Data results = build_loop(op, size, {}, initial, [&](Index column, const Data& carried) {
-    return eliminate_column(op, column, carried[0].value, carried[1].value);
-  });
-  return reshape(op, convert(op, results[1].value, x.dtype()), batch);
-}
-
 }  // namespace
 
 Value multiply_matrices(Builder& builder, Value a, Value b) {
@@ -87,10 +44,8 @@ Value multiply_matrices(Builder& builder, Value a, Value b) {
 }
 
 Importers linear_importers() {
-  return {{"Det", import_det},
-          {"Gemm", import_gemm},
-          {"GroupedMatMul", import_grouped_matmul},
-          {"MatMul", import_matmul}};
+  return {
+      {"Gemm", import_gemm}, {"GroupedMatMul", import_grouped_matmul}, {"MatMul", import_matmul}};
 }
 
 }  // namespace tecc

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 
 from tests.frontend.nodes import Const, Dynamic, cases, integers, normal, one_node
-from tests.harness import Refused, assert_close
+from tests.harness import CompiledModel, Refused, assert_close, one_arch
 
 BATCH, LENGTH, PAST, HEADS, GROUPS, HEAD = 2, 3, 4, 4, 2, 16
 WIDTH = HEADS * HEAD
@@ -255,6 +255,12 @@ def linear_attention(queries, keys, values):
     grid_sample=node("GridSample", normal(1, 2, 4, 5), normal(1, 3, 3, 2), mode="bicubic"),
     range=node("Range", np.int32(2), np.int32(6)),
     expand_dims=node("ExpandDims", tokens(), Const(np.int32(-1))),
+    inverse=node("Inverse", Dynamic(normal(2, 3, 5, 5) + np.float32(6 * np.eye(5)[::-1]))),
+    inverse_with_zeros_on_the_diagonal=node("Inverse", np.float64([[0, 2], [4, 0]])),
+    affine=one_node("Affine", tokens(), opset=9, alpha=0.5, beta=2.0),
+    image_scaler=one_node("ImageScaler", cache(2), opset=9, scale=0.5, bias=[1.0, -2.0]),
+    crop_borders=one_node("Crop", cache(2, 7), opset=9, border=[1, 2, 4, 3]),
+    crop_to_size=one_node("Crop", cache(2, 7), opset=9, border=[1, 2, 0, 0], scale=[3, 5]),
     trilu=node("Trilu", normal(3, 4), upper=0),
 )
 def test_agrees_with_onnx_runtime(load, case):
@@ -328,13 +334,20 @@ def test_a_gate_with_its_own_weights_equals_a_fused_one(load):
 
 def test_quantised_experts_route_as_those_of_floats_do(load):
     """ONNX Runtime's QMoE for a CPU normalises the shares even if it is told not to."""
-    x, router, scales = normal(5, 16), normal(5, 4), normal(4, 16) / 64
-    codes = integers(0, 256, 4, 16, 16, dtype=np.uint8)
+    x, router, scales = normal(5, 10), normal(5, 4), normal(4, 10) / 64
+    codes = integers(0, 256, 4, 10, 10, dtype=np.uint8)
     packed = Const(codes), Const(scales), None
     unpacked = Const((codes - np.float32(128)) * scales[..., None]), None
     quantized, _ = node("QMoE", x, router, *packed * 3, k=2, expert_weight_bits=8)
     plain, _ = node("MoE", x, router, *unpacked * 3, k=2)
     assert_close(load(quantized).run(x, router)[0], load(plain).run(x, router)[0])
+
+
+def test_experts_are_multiplied_as_codes(target, tmp_path):
+    model, (x, router) = quantized_experts(150, block=32)
+    compiled = CompiledModel(model, tmp_path, target, *one_arch(target))
+    compiled.check([x, router], [x[:1], router[:1]], [x[:7], router[:7]])
+    assert f"{target}.quantized_gemm" in str(compiled.report)
 
 
 def test_diffusion_ops(load):
