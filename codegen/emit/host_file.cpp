@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/emit/host_writer.h"
+#include "codegen/emit/shape_functions.h"
 #include "runtime/program.h"
 
 namespace tecc {

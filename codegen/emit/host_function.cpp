@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "codegen/emit/host_writer.h"
 #include "codegen/emit/launcher.h"
 #include "ir/ops/ops.h"
 #include "ir/ops/state.h"
@@ -14,87 +15,6 @@ using Texts = std::vector<std::string>;
 
 // A C compiler's time grows faster than a function's length, so longer runs are split up.
 constexpr size_t kMostLaunchesInFunction = 64;
-
-Index room_of_states(const Graph& graph) {
-  Index room = 0;
-  for (const StateSpec& state : graph.states) room = max(room, state.room);
-  return room;
-}
-
-/// The launch's arithmetic and its bytes, as in a `tecc_cost`. Of a growing state it counts the
-/// positions in use, and none for an append, which touches only its new rows.
-Indices cost_of(const Launch& launch, Index room) {
-  Index bytes = 0;
-  for (const Buffer* buffer : launch.buffers) {
-    const bool is_growing = mentions_any(buffer->size, {state_capacity()});
-    if (is_growing && launch.root->is("append_in_place")) continue;
-    const auto part = launch.partial_reads.find(buffer);
-    const bool is_whole = part == launch.partial_reads.end();
-    const Index count = is_whole ? buffer->size : min(buffer->size, part->second);
-    bytes = bytes + count * byte_size(buffer->type);
-  }
-  const Index flops = launch.root->is("append_in_place") ? 0 : launch.flops;
-  return substitute(Indices{flops, bytes}, Substitution{{state_capacity(), room}});
-}
-
-/// What all functions of the host file share: the inputs' symbols, and checks on symbols.
-class HostWriter : public ExprWriter {
- public:
-  HostWriter(Code& code, const Graph& graph, const std::string& symbols)
-      : ExprWriter(code, no_faults_), room_(room_of_states(graph)) {
-    for (const Index symbol : input_symbols(graph)) {
-      code.line("const int64_t ", name_of(symbol), " = ", symbols, "[", known_.size(), "];");
-      known_.push_back(symbol);
-    }
-  }
-
-  bool depends_only_on_inputs(Index size) const {
-    return std::ranges::all_of(size.polynomial().leaves, [&](const Atom* leaf) {
-      return mentions_any(index_of(leaf), known_);
-    });
-  }
-
-  Indices cost(const Launch& launch) const { return cost_of(launch, room_); }
-
-  /// Then only the run can work out the launch's cost.
-  bool has_sizes_from_data(const Launch& launch) const {
-    return !std::ranges::all_of(cost(launch),
-                                [&](Index amount) { return depends_only_on_inputs(amount); });
-  }
-
-  std::string cost_text(const Launch& launch) {
-    const Indices amounts = cost(launch);
-    return cat("{", index(amounts[0]), ", ", index(amounts[1]), "}");
-  }
-
-  void write_check(Expr condition, const std::string& message) {
-    if (condition == boolean(true)) return;
-    Texts arguments{"", c_string(message)};
-    std::string format = "%s";
-    std::set<const Atom*> shown;
-    for (const Index use : indices_in(condition)) {
-      for (const Atom* leaf : use.polynomial().leaves) {
-        if (!shown.insert(leaf).second) continue;
-        format += shown.size() == 1 ? ", with %s = %lld" : ", %s = %lld";
-        arguments.insert(arguments.end(),
-                         {c_string(leaf->name), "(long long)" + name_of(index_of(leaf))});
-      }
-    }
-    arguments[0] = c_string(format);
-    code().block(cat("if (", expr(!condition), ")"),
-                 [&] { code().list("return tecc_broken_constraint(", arguments, ");"); });
-  }
-
-  void write_requirement(const Node& node) {
-    const std::string place = node.origins.empty() ? "" : cat("node '", node.origins[0], "': ");
-    write_check(node.attribute<Expr>("condition"), place + node.attribute<std::string>("message"));
-  }
-
- private:
-  FaultTable no_faults_;
-  Indices known_;
-  Index room_;
-};
 
 class RunWriter : public HostWriter {
  public:
@@ -551,51 +471,7 @@ class RunWriter : public HostWriter {
   size_t launch_count_ = 0;
 };
 
-void write_output_shapes(Code& code, const Program& program) {
-  HostWriter writer(code, *program.graph, "symbols");
-  for (const Node* check : program.input_checks) writer.write_requirement(*check);
-  for (size_t output = 0; output < program.graph->outputs.size(); ++output) {
-    const Shape& shape = program.graph->outputs[output].shape;
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      const Index size = writer.depends_only_on_inputs(shape[axis]) ? shape[axis] : -1;
-      code.line("shapes[", output, "][", axis, "] = ", writer.index(size), ";");
-    }
-  }
-  code.line("return 0;");
-}
-
-void write_launch_costs(Code& code, const Program& program) {
-  HostWriter writer(code, *program.graph, "symbols");
-  std::map<std::string, size_t> known;
-  Texts distinct_costs;
-  Texts choices;
-  for_each_launch(program.steps, [&](const Launch& launch) {
-    const std::string cost =
-        writer.has_sizes_from_data(launch) ? "{0, 0}" : writer.cost_text(launch);
-    const auto [choice, is_new] = known.emplace(cost, distinct_costs.size());
-    if (is_new) distinct_costs.push_back(cost);
-    choices.push_back(cat(choice->second));
-  });
-  if (choices.empty()) return;
-  code.list("const tecc_cost distinct[] = {", distinct_costs, "};");
-  code.list("static const int32_t choices[] = {", choices, "};");
-  code.line("for (size_t k = 0; k < ", choices.size(), "; ++k) costs[k] = distinct[choices[k]];");
-}
-
 }  // namespace
-
-Indices input_symbols(const Graph& graph) {
-  Indices symbols;
-  std::vector<TensorSpec> tensors = graph.inputs;
-  for (const StateSpec& state : graph.states) tensors.push_back(state.tensor);
-  for (const TensorSpec& input : tensors) {
-    for (const Index dim : input.shape) {
-      TECC_ASSERT(dim.constant() || is_symbol(dim));
-      if (is_symbol(dim) && !mentions_any(dim, symbols)) symbols.push_back(dim);
-    }
-  }
-  return symbols;
-}
 
 size_t write_run_function(Code& code, const Program& program, const DeviceCode& device_code,
                           Device device, const WeightOffsets& weights) {
@@ -606,20 +482,6 @@ size_t write_run_function(Code& code, const Program& program, const DeviceCode& 
   });
   code.paste(run.text());
   return workspaces;
-}
-
-void write_shape_functions(Code& code, const Program& program) {
-  code.block("static int32_t output_shapes(const int64_t* symbols, int64_t* const* shapes)",
-             [&] { write_output_shapes(code, program); });
-  code.line();
-  code.block("static void launch_costs(const int64_t* symbols, tecc_cost* costs)",
-             [&] { write_launch_costs(code, program); });
-  if (program.graph->states.empty()) return;
-  code.line();
-  code.block("static int64_t state_room(const int64_t* symbols)", [&] {
-    HostWriter writer(code, *program.graph, "symbols");
-    code.line("return ", writer.index(room_of_states(*program.graph)), ";");
-  });
 }
 
 }  // namespace tecc
