@@ -373,8 +373,9 @@ void refuse_unsupported_ops(const OnnxModel& model) {
     message += cat("\n  ", op, " at ", join(names));
     if (count > names.size()) message += cat(" and ", count - names.size(), " more nodes");
   }
-  if (message.find("\n  com.microsoft.nchwc.") != std::string::npos)
+  if (message.find("\n  com.microsoft.nchwc.") != std::string::npos) {
     message += kBlockedLayoutAdvice;
+  }
   refuse(message);
 }
 

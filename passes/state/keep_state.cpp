@@ -55,6 +55,7 @@ class StateKeeper : public GraphEditor {
       find_updates(graph.main, pair.output, parameter(pair.input), updates);
       states_.push_back(describe(pair, updates));
     }
+    refuse_unknown_length();
   }
 
   Graph rebuild() {
@@ -79,6 +80,26 @@ class StateKeeper : public GraphEditor {
   Value parameter(size_t input) const { return Value(*graph_.main.parameters[input]); }
   bool is_state(size_t input) const {
     return std::ranges::count(pairs_, input, &StatePair::input) != 0;
+  }
+
+  /// Callers size their masks by the state's length, which is that of a cache that grows.
+  void refuse_unknown_length() const {
+    const auto grows = [](const StateSpec& state) { return state.growing_axis.has_value(); };
+    if (std::ranges::any_of(states_, grows)) return;
+    for (const auto& node : graph_.main.nodes) {
+      if (!node->is("append")) continue;
+      const Value past = node->operands[0];
+      const auto is_past = [&](const StatePair& pair) {
+        return parameter(pair.input) == strip_views(past);
+      };
+      if (std::ranges::none_of(pairs_, is_past) ||
+          past.dim(static_cast<int>(node->integer("axis"))).constant())
+        continue;
+      refuse(
+          "no cache grows in place, so a state would not know its length: leave --state out, or "
+          "export ",
+          "the model with no 'sliding_window_cache'");
+    }
   }
 
   bool is_known_before_run(Index size) const {

@@ -74,10 +74,9 @@ def with_concat():
     )
 
 
-def with_group_query_attention(window=None):
+def with_group_query_attention():
     """As onnxruntime-genai's builder writes it, with a name for the size of a head."""
     cache = "float[batch, 1, past, size]"
-    sliding = f", local_window_size = {window}, sliding_window_cache = 1" if window else ""
     text = f"""g (int64[batch, count] ids, int64[batch, total] mask,
             {cache} "past_key_values.0.key", {cache} "past_key_values.0.value")
         => (float[batch, count, {WORDS}] logits,
@@ -88,7 +87,7 @@ def with_group_query_attention(window=None):
         lasts = Cast<to = 6>(ends)
         shape = Shape(mask)  length = Gather(shape, one)  length32 = Cast<to = 6>(length)
         a, "present.0.key", "present.0.value" = com.microsoft.GroupQueryAttention
-            <num_heads = {HEADS}, kv_num_heads = 1, do_rotary = 1{sliding}>
+            <num_heads = {HEADS}, kv_num_heads = 1, do_rotary = 1>
             (q, k, v, "past_key_values.0.key", "past_key_values.0.value", lasts, length32, cos, sin)
         logits = MatMul(a, head) }}"""
     random = np.random.default_rng(1)
@@ -102,6 +101,29 @@ def with_group_query_attention(window=None):
         sin=np.sin(angles),
         **narrow,
     )
+
+
+def with_sliding_cache(window, has_whole_cache=True):
+    """As in Gemma, a layer that sees only a window may stand beside one that sees all."""
+    model = with_group_query_attention()
+    graph = model.graph
+    *_, whole, last = graph.node
+    sliding = graph.node.add()
+    sliding.CopyFrom(whole)
+    for name, number in ("local_window_size", window), ("sliding_window_cache", 1):
+        sliding.attribute.append(onnx.helper.make_attribute(name, number))
+    for declarations, names in (graph.input, sliding.input), (graph.output, sliding.output):
+        for declared in declarations[-2:]:
+            own = declarations.add()
+            own.CopyFrom(declared)
+            own.name = declared.name.replace(".0.", ".1.")
+            own.type.tensor_type.shape.dim[2].dim_param = "window"
+            names[list(names).index(declared.name)] = own.name
+        if not has_whole_cache:
+            del declarations[-4:-2]
+    sliding.input[0] = "a" if has_whole_cache else "q"
+    sliding.output[0] = last.input[0] = "near"
+    return model
 
 
 def with_attention_op():

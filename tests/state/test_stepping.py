@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.harness import one_arch
+from tests.harness import Refused, one_arch
 from tests.state import decoders
 from tests.state.decoders import HEADS, SIZE, WIDTH, WORDS, Stateless
 from tests.state.stepping import Fails, check_steps, take_actions
@@ -75,12 +75,21 @@ def test_a_padded_batch_over_several_doublings(compile_model, target, precision)
 
 
 def test_a_sliding_cache_starts_empty_and_keeps_one_window(compile_model, target):
-    graph = decoders.with_group_query_attention(window=5)
+    graph = decoders.with_sliding_cache(5)
     model = compile_model(graph, "--state", "auto", *one_arch(target))
     text = Text([0])
-    actions = [text.step(count) for count in (3, 1, 1, 1, 9, 1)] + [("__getitem__", KEY)]
-    window = {name: np.zeros((1, 1, 5, SIZE), np.float32) for name in (KEY, VALUE)}
-    check_steps(model, Stateless(graph, lambda _: window), actions)
+    windows = {
+        name.replace(".0.", ".1."): np.zeros((1, 1, 5, SIZE), np.float32) for name in (KEY, VALUE)
+    }
+    fresh = empty_caches((KEY, VALUE), heads=1)(1) | windows
+    actions = [text.step(count) for count in (3, 1, 1, 1, 9, 1)]
+    actions += [("__getitem__", name) for name in windows]
+    check_steps(model, Stateless(graph, lambda _: fresh), actions)
+
+
+def test_sliding_caches_alone_make_no_state(compile_model):
+    with pytest.raises(Refused, match="would not know its length"):
+        compile_model(decoders.with_sliding_cache(5, has_whole_cache=False), "--state", "auto")
 
 
 def test_group_query_attention_writes_each_sample_at_its_own_length(compile_model, target):

@@ -48,15 +48,14 @@ Value import_multimodal_rotary_embedding(const OnnxOp& op) {
   const Value given = op.input_of_rank(1, 3);
   const Value positions = require_shape(op, given, replaced(given.shape(), 0, 3));
   return rotate_by_tables(op, [&](Value table) {
-    const Value used =
-        slice(op, table, 1, 0, min(table.dim(1), sections[0] + sections[1] + sections[2]));
-    const Value all = gather(op, used, positions, 0);
-    return compute(op, {all.dtype(), trimmed(all.shape(), 1)},
-                   [&](const Indices& at, const Reader& read) {
-                     const auto angle = [&](int k) { return read(all, inserted(at, 0, k)); };
-                     return select(is_of_section(at[2], 2), angle(2),
-                                   select(is_of_section(at[2], 1), angle(1), angle(0)));
-                   });
+    const Index pairs = min(table.dim(1), sections[0] + sections[1] + sections[2]);
+    const Value all = gather(op, slice(op, table, 1, 0, pairs), positions, 0);
+    const auto element = [&](const Indices& at, const Reader& read) {
+      const auto angle = [&](int k) { return read(all, inserted(at, 0, k)); };
+      const Expr before_width = select(is_of_section(at[2], 1), angle(1), angle(0));
+      return select(is_of_section(at[2], 2), angle(2), before_width);
+    };
+    return compute(op, {all.dtype(), trimmed(all.shape(), 1)}, element);
   });
 }
 

@@ -83,14 +83,15 @@ class GroupQueryAttention {
       return max(length - window, Index(0)) / step * step;
     };
     const Value before = unary(op_, firsts_, dropped);
-    const Value now = map(op_, Fn::kSub, {unary(op_, ends_, dropped), before});
+    const Value slide = map(op_, Fn::kSub, {unary(op_, ends_, dropped), before});
     // From here on, positions count the rows of the past.
     firsts_ = map(op_, Fn::kSub, {firsts_, before});
     ends_ = map(op_, Fn::kSub, {ends_, before});
     total_ = room() + count_;
     const Value keys = present(kPastKey, qkv_[1]);
     const Value values = present(kPastValue, qkv_[2]);
-    return {attend(keys, values), rows_from(keys, now, capacity), rows_from(values, now, capacity)};
+    return {attend(keys, values), rows_from(keys, slide, capacity),
+            rows_from(values, slide, capacity)};
   }
 
   /// Each sample's rows from its entry of `starts` on, and then zeros, `count` in all.
