@@ -133,7 +133,9 @@ class RandomGraph:
 
     @step(6, floats=True)
     def unary(self, x):
-        op = self.pick(["Relu", "Neg", "Abs", "Tanh", "Sigmoid", "Erf", "Sin", "Softplus"])
+        # A sine would turn the last bit of a large sum into the leading digits of its result.
+        wave = "Sin" if x.is_exact else "Atan"
+        op = self.pick(["Relu", "Neg", "Abs", "Tanh", "Sigmoid", "Erf", wave, "Softplus"])
         self.add(op, [x], x.shape, rounds=op not in ("Relu", "Neg", "Abs"))
 
     @step(3, exact=True)
